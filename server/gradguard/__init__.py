@@ -1,0 +1,3 @@
+"""Finds the in-place writes that break PyTorch's backward pass."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,6 @@
+"""Entry points, which files each one read, and results kept until those change."""
+
+from gradguard.analysis.results import Cancelled, Report, Run, Suspect, Trial
+from gradguard.analysis.workspace import Workspace
+
+__all__ = ["Cancelled", "Report", "Run", "Suspect", "Trial", "Workspace"]

@@ -1,0 +1,1 @@
+"""The shadow tape: PyTorch's version check, over abstract tensors."""

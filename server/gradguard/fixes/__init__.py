@@ -1,0 +1,1 @@
+"""Rewrites, each proved by analysing again."""

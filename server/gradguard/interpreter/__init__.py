@@ -1,0 +1,1 @@
+"""Python over abstract values. It knows nothing of torch."""

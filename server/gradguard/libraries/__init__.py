@@ -1,0 +1,1 @@
+"""What calls into torch and other libraries do."""

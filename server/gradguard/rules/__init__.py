@@ -1,0 +1,1 @@
+"""One file a rule: from hazard to finding, with its wording."""

@@ -1,0 +1,1 @@
+"""Names the write at run time. The only room that imports torch."""

@@ -1,0 +1,1 @@
+"""Text, positions, notebooks, settings and the search path."""
