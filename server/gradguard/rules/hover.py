@@ -1,0 +1,202 @@
+"""Hovers and inlay hints, in Markdown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from gradguard.rules import RULES
+from gradguard.rules.finding import Finding
+from gradguard.rules.freed_graph import freer
+from gradguard.rules.gradients import reason
+from gradguard.rules.markdown import Link, MarkdownWords
+from gradguard.rules.related import saved_part
+from gradguard.rules.rule import MODIFIED
+from gradguard.rules.silent_write import unseen
+from gradguard.rules.stale_graph import retained
+from gradguard.rules.story import Alias, Insight, Save, Story, Write
+from gradguard.rules.words import Words, join, listed, sentence
+
+_TOLD_IN_STEPS = {"saved-modified", "stale-graph", "silent-write", "freed-graph"}
+_WHY_IN_PLACE = {
+    "augmented": "On a tensor, operators such as `+=` work in place.",
+    "item": "Assigning to an index is an in-place operation.",
+    "method": "A method that ends in `_` works in place.",
+    "function": "This function works in place.",
+    "out": "`out=` writes into the tensor that it is given.",
+    "step": "This is the in-place operation: an optimizer changes weights where they are.",
+    "load": "This is the in-place operation: loading copies into the existing weights.",
+    "library": "The in-place operation is inside this call.",
+}
+_HARMLESS = {
+    "not-saved": "no operation has saved it for backward",
+    "backward-done": "the backward that needed it has already run",
+    "unreached": "no later backward goes through the operations that saved it",
+}
+_VERSIONS = (
+    'In that message, "is at version 47; expected version 46" counts in-place writes: '
+    "the tensor had had 46 when it was saved, and one more before backward read it."
+)
+MOST_SAVES = 3
+
+
+def finding_hover(finding: Finding, link: Link, fixes: Sequence[tuple[str, str]] = ()) -> str:
+    """`fixes` are (title, effect) pairs; without them, the rule's usual remedies are listed."""
+    words, rule, story = MarkdownWords(link), RULES[finding.rule], finding.story
+    parts = [f"**{rule.name}**: {rule.summary}"]
+    if story and story.rule in _TOLD_IN_STEPS:
+        parts.append("\n".join(f"{number}. {step}" for number, step in enumerate(_steps(story, words), 1)))
+        parts += [_outcome(story), join(_doubts(story, words))]
+    else:
+        if story and rule.message:
+            parts.append(join([rule.message(story, words), _chain(story.aliases, words)]))
+        parts += [" ".join(rule.explanation.split("\n\n")[0].split()), _outcome(story) if story else ""]
+    if story:
+        parts.append(words.assuming(story.assumptions))
+    remedies = [(words.prose(title), words.prose(effect)) for title, effect in fixes] or rule.remedies
+    if remedies:
+        parts.append("\n".join(["**Fixes**", *(f"- {title}. {effect}" for title, effect in remedies)]))
+    return "\n\n".join(filter(None, parts))
+
+
+def insight_hover(insight: Insight, link: Link) -> str:
+    words = MarkdownWords(link)
+    name = words.code(insight.spot.code)
+    facts = [] if insight.is_write else [_kind(insight, name)]
+    facts.append(_chain(insight.aliases, words))
+    saves = list(dict.fromkeys(f"- {_saving(save, words)}" for save in insight.saves))
+    if len(saves) > MOST_SAVES + 1:
+        saves[MOST_SAVES:] = [f"- and {len(saves) - MOST_SAVES} more"]
+    parts = [_verdict(insight, words), join(facts), "\n".join(["Saved for backward:", *saves] if saves else [])]
+    assumptions = insight.danger.assumptions if insight.danger else ()
+    return "\n\n".join(filter(None, [*parts, words.assuming([*assumptions, *insight.assumptions])]))
+
+
+def save_hint(save: Save) -> tuple[str, str]:
+    """An inlay hint's label, in plain text, and its tooltip."""
+    words = MarkdownWords(lambda place: ("", ""))
+    label = saved_part(save, Words(words.where)).removeprefix("its ").strip("`")
+    tooltip = f"{words.saver(save)} saves {saved_part(save, words)} for backward: {reason(save)}"
+    return f"saves {label}", f"{sentence(tooltip)} It must not be changed in place until then."
+
+
+def _steps(story: Story, words: Words) -> Iterator[str]:
+    save, carry = story.save, story.carry
+    carried = []
+    if carry:
+        name = words.code(carry.name) if carry.name else "a tensor"
+        joins = f", and {words.at(carry.use)} builds on it" if carry.use and carry.use != carry.spot else ""
+        carried = [f"**Carried:** {words.at(carry.spot)} keeps that graph alive in {name}{joins}."]
+    if save:
+        yield f"**Saved:** {_saving(save, words, words.weights(story) if story.network else None)}"
+    yield from carried
+    if story.rule == "freed-graph":
+        same = story.freed_by and story.backward and story.freed_by.spot.place == story.backward.spot.place
+        by = f"the first run of {words.at(story.freed_by.spot)}" if same and story.freed_by else freer(story, words)
+        yield f"**Freed:** {by} goes through that graph and frees what it saved."
+    elif story.write:
+        yield join([f"**Written:** {_writing(story, story.write, words)}", _chain(story.aliases, words)])
+    backward = words.at(story.backward.spot) if story.backward else "a later backward"
+    if story.rule == "freed-graph":
+        yield f"**Needed:** {backward} then reaches the same graph again."
+    else:
+        yield f"**Needed:** {backward} goes back through step 1, but the saved value is gone."
+
+
+def _saving(save: Save, words: Words, part: str | None = None) -> str:
+    part = part or saved_part(save, words)
+    if save.operation.strip("_").lower() in save.spot.code.lower() or not save.operation[:1].isalpha():
+        return f"{words.at(save.spot)} keeps {part}, because {reason(save)}."
+    built = f" ({words.where(save.builder.place)})" if save.builder else ""
+    return f"in {words.at(save.spot)}, {words.saver(save)}{built} keeps {part}, because {reason(save)}."
+
+
+def _writing(story: Story, write: Write, words: Words) -> str:
+    what = words.weights(story) if story.network else "it"
+    why = _WHY_IN_PLACE.get(write.form, "")
+    if write.form == "flag":
+        given = write.builder or write.flag
+        why = f"{words.at(given)} makes it work in place." if given else "It is set to work in place."
+        if write.in_container and given:
+            return f"{words.at(given)} works in place, and overwrites {what} during {words.at(write.spot)}."
+    return join([f"{words.at(write.spot)} overwrites {what}.", why])
+
+
+def _chain(aliases: Sequence[Alias], words: Words) -> str:
+    """For example: `plane` is a view of `maps`, which is the result of `self.relu(x)`."""
+    if not aliases:
+        return ""
+    text = words.code(aliases[0].name) if aliases[0].name else "It"
+    for alias, source in zip(aliases, [*aliases[1:], None], strict=True):
+        if source is None:
+            return f"{text} is {words.link(alias)}."
+        where = words.where(alias.spot.place)
+        name = words.code(source.name) if source.name else "a tensor"
+        if alias.relation == "view":
+            text += f" is a view ({where}) of {name}, which"
+        elif alias.relation == "argument":
+            text += f" is passed in ({where}) as {name}, which" if source.name != alias.name else ""
+        else:
+            text += f" shares its memory ({where}) with {name}, which"
+    return text
+
+
+def _outcome(story: Story) -> str:
+    if story.rule == "silent-write":
+        return f"PyTorch does not notice {unseen(story)}. It raises **no error**, and computes a wrong gradient."
+    error = RULES[story.rule].error(story)
+    if error is None:
+        return ""
+    return join([f'PyTorch raises "*{error}*".', _VERSIONS if error == MODIFIED else ""])
+
+
+def _doubts(story: Story, words: Words) -> Iterator[str]:
+    """Answers to what people ask when they meet this sort of story."""
+    save, write = story.save, story.write
+    if story.rule == "freed-graph":
+        if story.carry and story.carry.across_passes:
+            yield "That message suggests `retain_graph=True`. Across an optimizer's step, it only moves the error."
+    elif story.rule == "stale-graph":
+        if retained(story):
+            yield "`retain_graph=True` is not the cure: it keeps the graph, but not the old weights."
+    elif save and write:
+        if save.what in ("index", "indices", "mask", "condition", "target"):
+            yield "A tensor that needs no gradient itself is still saved to compute the gradients of others."
+        elif save.what == "result" and write.spot.callers and write.spot.callers != save.spot.callers:
+            yield "It does not matter whether the writing code has parameters: the tensor is shared with step 1."
+        if any(alias.relation == "view" for alias in story.aliases) or write.form == "item":
+            yield "A write to any part of a tensor counts for all of it, and for all its views."
+
+
+def _kind(insight: Insight, name: str) -> str:
+    if insight.needs_grad is None:
+        return f"{name} is a tensor that may need grad."
+    if insight.needs_grad:
+        return f"{name} is a {'leaf ' if insight.is_leaf else ''}tensor that needs grad."
+    return f"{name} is a tensor that needs no grad."
+
+
+def _verdict(insight: Insight, words: Words) -> str:
+    subject = "This write" if insight.is_write else f"Writing to {words.code(insight.spot.code)} here"
+    if story := insight.danger:
+        verb = "may not be" if story.severity == "information" else "is not"
+        return f"**{subject} {verb} safe** ({story.rule}): {_danger(story, words)}."
+    if lost := insight.lost:
+        where = f" at {words.where(lost.place)}" if lost.place else ""
+        return (
+            f"**{subject} is not known to be safe.** "
+            f"gradguard lost track of the tensor{where}: {words.prose(lost.reason)}."
+        )
+    if insight.harmless:
+        reasons = [_HARMLESS[insight.harmless]]
+        if insight.is_leaf and insight.needs_grad and not insight.grad_enabled:
+            reasons.append("gradients are off, so the leaf may change")
+        return f"**{subject} is safe:** {listed(reasons)}."
+    return f"**{subject} is not known to be safe.**"
+
+
+def _danger(story: Story, words: Words) -> str:
+    if story.rule not in _TOLD_IN_STEPS or story.save is None:
+        cause = f", because of {words.at(story.cause)}" if story.cause else ""
+        return f"it is {RULES[story.rule].summary}{cause}"
+    backward = words.at(story.backward.spot) if story.backward else "a later backward"
+    return f"{backward} needs the value that {words.at(story.save.spot)} saved"

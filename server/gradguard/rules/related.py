@@ -1,0 +1,94 @@
+"""Where a story's squiggle sits, and its other places."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gradguard.rules.finding import Related
+from gradguard.rules.story import Save, Story
+from gradguard.rules.words import Words
+from gradguard.source.text import Place
+
+_ALIASES = {
+    "view": "a view of the same memory",
+    "same": "the same tensor, not a copy",
+    "detach": "detached, but the same memory",
+    "data": "the same memory",
+    "numpy": "the same memory, as an array",
+    "argument": "the caller's tensor, not a copy",
+    "result": "made here",
+    "parameter": "a parameter, made here",
+    "buffer": "a buffer, made here",
+}
+_CAUSES = {
+    "leaf-write": "the leaf that requires grad comes from here",
+    "forbidden-view": "the view comes from here",
+    "overlap": "the memory is shared from here",
+    "out-argument": "this needs grad",
+    "inference-tensor": "made here, in inference mode",
+}
+
+
+def squiggle(story: Story) -> Place:
+    write = story.write
+    if story.rule == "freed-graph" and story.backward:
+        return story.backward.spot.place
+    if write:
+        return ((write.flag or write.builder or write.spot) if write.in_container else write.spot).place
+    spot = story.save.spot if story.save else story.use or story.cause
+    if spot is None:
+        raise ValueError(f"a {story.rule} story with no place")
+    return spot.place
+
+
+def related(story: Story, words: Words) -> tuple[Related, ...]:
+    """In the order of the story, each place once and the squiggle's left out."""
+    here = squiggle(story)
+    parts = list(_parts(story, words))
+    # A place that plays a part of its own needs no note as an alias.
+    taken = {here, *(part.place for part in parts if part.role != "alias")}
+    kept: dict[tuple[str, Place], Related] = {}
+    for part in parts:
+        if part.place not in taken or (part.role != "alias" and (part.place != here or part.role == "freed")):
+            kept.setdefault((part.role, part.place), part)
+    return tuple(kept.values())
+
+
+def saved_part(save: Save, words: Words) -> str:
+    """What an operation saves: "its result", or the user's name for an argument."""
+    if save.operand and save.what != "result":
+        return words.code(save.operand.code)
+    return f"its {words.prose({'other': 'operand', 'self': 'input'}.get(save.what, save.what))}"
+
+
+def _parts(story: Story, words: Words) -> Iterator[Related]:
+    write, save, carry = story.write, story.save, story.carry
+    if story.cause:
+        yield Related("cause", _CAUSES.get(story.rule, "it comes from here"), story.cause.place)
+    if save and story.rule == "rnn-reflatten":
+        yield Related("saved", "the weights are used here", save.spot.place)
+    elif save:
+        yield Related("saved", f"{words.saver(save)} saves {saved_part(save, words)} here", save.spot.place)
+    for alias in reversed(story.aliases):
+        note = _ALIASES[alias.relation]
+        yield Related("alias", f"{words.code(alias.name)} is {note}" if alias.name else note, alias.spot.place)
+    if carry:
+        name = words.code(carry.name) if carry.name else "this"
+        for spot in reversed(carry.others):
+            yield Related("carried", "the old graph is passed on here", spot.place)
+        yield Related("carried", f"{name} carries the old graph over", carry.spot.place)
+    if story.freed_by:
+        if story.freed_by.retains:
+            yield Related("backward", "an earlier backward keeps the graph here", story.freed_by.spot.place)
+        else:
+            yield Related("freed", "an earlier backward frees the graph here", story.freed_by.spot.place)
+    if write and write.flag and write.flag.place.line != write.spot.place.line:
+        yield Related("cause", "set to work in place here", write.flag.place)
+    if write:
+        yield Related("write", "written during this call", write.spot.place)
+    if carry and carry.use:
+        yield Related("use", "the old graph joins the new one here", carry.use.place)
+    if story.use:
+        yield Related("use", "PyTorch raises here", story.use.place)
+    if story.backward:
+        yield Related("backward", "needed by this backward", story.backward.spot.place)
