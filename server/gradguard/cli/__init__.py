@@ -1,1 +1,65 @@
-"""The command line."""
+"""The command line. Each command is a module with `add_arguments` and `main`, imported only when it is asked for."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from gradguard import __version__
+
+_COMMANDS = {
+    "check": "find in-place writes that break the backward pass, without running the code",
+    "explain": "explain a rule, or an error that PyTorch raised",
+    "run": "run a script and name the write behind its error",
+    "server": "speak the Language Server Protocol on standard input and output",
+}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = _overview().parse_args(words[:1]).command
+    if name == "run":
+        # The user's script owns the streams and the signals.
+        return _run(name, words[1:])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = _run(name, words[1:])
+        if not sys.stdout.closed:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Else Python complains when it flushes the stream again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status
+
+
+def _run(name: str, words: list[str]) -> int:
+    command = importlib.import_module(f"gradguard.cli.{name}")
+    summary = _COMMANDS[name]
+    description = f"{summary[0].upper()}{summary[1:]}."
+    parser = argparse.ArgumentParser(f"gradguard {name}", description=description, allow_abbrev=False)
+    command.add_arguments(parser)
+    parse = parser.parse_intermixed_args if name == "check" else parser.parse_args
+    return int(command.main(parse(words)))
+
+
+def _overview() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "gradguard",
+        description="Finds the in-place writes that break PyTorch's backward pass.",
+        epilog="`gradguard COMMAND --help` lists a command's options.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("-V", "--version", action="version", version=f"gradguard {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{" + ",".join(_COMMANDS) + "}")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser

@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import symtable
+import sys
+import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+
+from gradguard.source.dialects import explain_syntax_error
+
+MAX_SIZE = 5_000_000  # bytes of a script, characters of a notebook's code
+TOO_LARGE = f"more than {MAX_SIZE // 1_000_000} MB of code, which is gradguard's limit"
+NOT_TEXT = "holds null bytes, so it is binary or UTF-16; Python source must be saved as UTF-8"
 
 
 @dataclass(frozen=True, order=True)
@@ -27,6 +37,32 @@ class SourceError(Exception):
         self.message, self.line, self.column, self.syntax = message, line, column, syntax
 
 
+def parse_python(text: str) -> ast.Module:
+    """Raises SourceError."""
+    if len(text) > MAX_SIZE:
+        raise SourceError(TOO_LARGE)
+    if "\0" in text:
+        raise SourceError(NOT_TEXT, syntax=True)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            if sys.version_info < (3, 11) and len(text) > 20_000:
+                # There, ast.parse overflows the C stack on a deep tree, while symtable checks the depth.
+                with contextlib.suppress(SyntaxError):
+                    symtable.symtable(text, "<source>", "exec")
+            return ast.parse(text)
+    except SyntaxError as error:
+        lines = text.split("\n")
+        line = min(error.lineno or 1, len(lines))
+        column = max(1, min(error.offset or 1, len(lines[line - 1]) + 1))
+        raise SourceError(explain_syntax_error(error.msg, lines[line - 1]), line, column, syntax=True) from None
+    except UnicodeEncodeError as error:
+        line = text.count("\n", 0, error.start) + 1
+        raise SourceError("holds half of a surrogate pair, which is not valid Unicode", line, syntax=True) from None
+    except (RecursionError, MemoryError):
+        raise SourceError("nested too deeply, or too large, for Python's parser") from None
+
+
 class Source:
     """One file's Python text, with "\\n" line ends. A notebook's is its code cells, joined."""
 
@@ -39,11 +75,12 @@ class Source:
         return self.text.split("\n")
 
     def parse(self) -> ast.Module:
-        """Raises SourceError."""
-        try:
-            return ast.parse(self.text)
-        except SyntaxError as error:
-            raise SourceError(error.msg, error.lineno or 1, error.offset or 1, syntax=True) from None
+        """Raises SourceError. The last few trees are remembered, so do not change one."""
+        return _parse_remembering(self)
+
+    def describe_line(self, line: int) -> str:
+        """A line as the user counts it, for messages."""
+        return f"line {line}"
 
     def place(self, node: ast.expr | ast.stmt | ast.keyword | ast.arg) -> Place:
         end_line = node.end_lineno or node.lineno
@@ -59,3 +96,8 @@ class Source:
     def _column(self, line: int, utf8_offset: int) -> int:
         text = self.lines[line - 1]
         return 1 + (utf8_offset if text.isascii() else len(text.encode()[:utf8_offset].decode()))
+
+
+@lru_cache(maxsize=4)
+def _parse_remembering(source: Source) -> ast.Module:
+    return parse_python(source.text)

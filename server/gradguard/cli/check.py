@@ -1,0 +1,171 @@
+"""`gradguard check`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TextIO
+
+from gradguard.cli import formats, summary, text, workers
+from gradguard.cli.outcome import Outcome, analyse
+from gradguard.cli.projects import Project, ProjectFinder, absolute
+from gradguard.cli.sources import Sources
+from gradguard.cli.terminal import Paint, complain, short_path
+from gradguard.rules import RULES
+from gradguard.rules.finding import Finding
+from gradguard.source.settings import Settings, SettingsError, load_settings, parse_settings
+
+CLEAN, FINDINGS, COULD_NOT_RUN = 0, 1, 2
+_FOR_PEOPLE = {"text": text.full, "concise": text.concise}
+_FOR_PROGRAMS = {"json": formats.as_json, "sarif": formats.as_sarif, "github": formats.as_github}
+
+
+class _UsageError(Exception):
+    pass
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files, folders, or - for standard input (default: .)")
+
+    add = parser.add_argument_group("what to check").add_argument
+    add("--select", type=_list, action="extend", metavar="RULES", help="report only these rules, comma-separated")
+    add("--ignore", type=_list, action="extend", metavar="RULES", help="do not report these rules")
+    add("--exclude", type=_list, action="extend", metavar="PATTERNS", help="leave out these files and folders too")
+    add("--force-exclude", action="store_true", help="leave out excluded files even when they are named")
+    add("--report-unused", action="store_true", help="report `# gradguard: ignore` comments that hide nothing")
+    add("--stdin-filename", metavar="PATH", help="the file that standard input stands for")
+    add("--python", metavar="PATH", help="the interpreter or environment that has the code's packages")
+
+    add = parser.add_argument_group("fixes").add_argument
+    add("--fix", action="store_true", help="apply the fixes that leave values and gradients as they are")
+    add("--unsafe-fixes", action="store_true", help="with --fix or --diff: also those that change training")
+    add("--diff", action="store_true", help="print the fixes as a patch and change no file")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--format", "--output-format", choices=[*_FOR_PEOPLE, *_FOR_PROGRAMS], default="text", help="default: text")
+    add("--statistics", action="store_true", help="list what was analysed, cut short and unknown")
+    add("--exit-zero", action="store_true", help="exit with 0 even if there are findings")
+    add("-j", "--jobs", type=_positive, metavar="N", help="the most processes to use (default: one for each core)")
+
+
+def main(args: argparse.Namespace) -> int:
+    workers.relax_collector()
+    try:
+        return _Command(args).run()
+    except (_UsageError, SettingsError, workers.WorkerDied) as error:
+        complain(str(error))
+        return COULD_NOT_RUN
+
+
+class _Command:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args, self.sources = args, Sources()
+        self.finder = ProjectFinder(partial(_settings, args), _python(args.python), force_exclude=args.force_exclude)
+        self.piped: tuple[Path, bytes] | None = None  # standard input, and the file that it stands for
+
+    def run(self) -> int:
+        args = self.args
+        if args.unsafe_fixes and not (args.fix or args.diff):
+            raise _UsageError("--unsafe-fixes needs --fix or --diff")
+        projects = self._projects()
+        outcome = self._analyse(projects)
+        unfixed: dict[Path, str] = {}
+        if args.fix or args.diff:
+            from gradguard.cli import fixing
+
+            plan = fixing.plan(projects, outcome, self.piped, unsafe=args.unsafe_fixes)
+            unfixed = plan.refused
+            if args.diff:
+                sys.stdout.buffer.write(plan.patch())
+                return self._close(outcome, unfixed, failing=bool(plan.changes))
+            if self.piped:
+                fixed = plan.changes[0].after if plan.changes else self.piped[1]
+                sys.stdout.buffer.write(fixed)
+                projects = self._pipe(self.piped[0], fixed)
+            else:
+                plan.write()
+                self.sources = Sources()
+            if plan.changes:
+                outcome = self._analyse(projects)
+        # With --fix, standard output takes the code that came from standard input.
+        self._show(outcome.findings, sys.stderr if self.piped and args.fix else sys.stdout)
+        failing = any(finding.severity != "information" for finding in outcome.findings)
+        return self._close(outcome, unfixed, failing=failing)
+
+    def _projects(self) -> list[Project]:
+        paths, name = self.args.paths, self.args.stdin_filename
+        if "-" not in paths and not name:
+            return self.finder.find([absolute(path) for path in paths or ["."]])
+        if paths not in ([], ["-"]):
+            raise _UsageError("standard input cannot be checked together with other paths")
+        return self._pipe(absolute(name or "-"), sys.stdin.buffer.read())
+
+    def _pipe(self, path: Path, data: bytes) -> list[Project]:
+        self.piped = path, data
+        project = self.finder.project_of(path)
+        if self.finder.leaves_out(path, project):
+            return []
+        return [replace(project, files=[path], texts={path: self.sources.supply(path, data)})]
+
+    def _analyse(self, projects: Sequence[Project]) -> Outcome:
+        if self.args.python:
+            for project in projects:
+                if not project.environment.search_path and project.environment.problem:
+                    raise _UsageError(f"--python: {project.environment.problem}")
+        jobs = self.args.jobs or workers.all_cores()
+        outcome = analyse(projects, self.sources, jobs=jobs, report_unused=self.args.report_unused)
+        outcome.refused |= self.finder.unreadable
+        return outcome
+
+    def _show(self, findings: Sequence[Finding], stream: TextIO) -> None:
+        if self.args.format in _FOR_PEOPLE:
+            stream.write(_FOR_PEOPLE[self.args.format](findings, self.sources, Paint(stream)))
+        else:
+            stream.write(_FOR_PROGRAMS[self.args.format](findings, self.sources))
+
+    def _close(self, outcome: Outcome, unfixed: dict[Path, str], *, failing: bool) -> int:
+        sys.stdout.flush()
+        problems = sorted((outcome.refused | unfixed).items())
+        for path, cause in problems:
+            complain(f"{short_path(path)}: {cause}")
+        if self.args.statistics:
+            print(summary.statistics(outcome), file=sys.stderr)
+        print(summary.closing_line(outcome, with_statistics=self.args.statistics), file=sys.stderr)
+        if outcome.refused:
+            return COULD_NOT_RUN
+        return FINDINGS if failing and not self.args.exit_zero else CLEAN
+
+
+def _settings(args: argparse.Namespace, root: Path) -> Settings:
+    written = load_settings(root, RULES)
+    flags = {key: value for key in ("select", "ignore", "exclude") if (value := getattr(args, key)) is not None}
+    given = parse_settings(flags, RULES, Settings(folder=written.folder))
+    # As in ruff, --select starts afresh, while the other flags add to the file's lists.
+    base = written if given.select is None else replace(written, select=given.select, ignore=frozenset())
+    return replace(base, ignore=base.ignore | given.ignore, exclude=base.exclude + given.exclude)
+
+
+def _python(name: str | None) -> Path | None:
+    if name is None:
+        return None
+    found = name if os.path.exists(name) else shutil.which(name)
+    if found is None:
+        raise _UsageError(f"--python: {name}: no such interpreter or environment")
+    # Not resolved: a virtual environment's interpreter is a link to one outside it.
+    return Path(os.path.abspath(found))
+
+
+def _list(value: str) -> list[str]:
+    return [item.strip() for item in value.split(",") if item.strip()]
+
+
+def _positive(value: str) -> int:
+    if not value.isdecimal() or int(value) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number, 1 or more, not {value!r}")
+    return int(value)
