@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, Union
+from typing import Literal
 
 # What a call shows of one argument: "tensor", "tensors" (a sequence of them), "none", "number",
 # "sequence" (of anything else), "other", or the repr of a bool or a string.
 Feature = str
 Family = Literal["float", "int", "bool", "complex"]
 # How results nest: an index into `Behaviour.results`, or a tuple of further nestings.
-Nesting = Union[int, tuple["Nesting", ...]]
+Nesting = int | tuple["Nesting", ...]
 
 
 @dataclass(frozen=True)
@@ -47,3 +47,5 @@ class Behaviour:
     writes: tuple[str, ...] = ()  # slots whose version moves; a saved result is saved after the write
     frees: bool = False  # a second backward through the node fails, whoever needs grad
     refuses_overlap: bool = False  # the write, or its backward, fails on an expanded tensor
+    overlap_needs_backward: bool = False  # the write itself passes on an expanded tensor; only its backward fails
+    unrecorded: tuple[str, ...] = ()  # written slots that are written as if under no_grad
