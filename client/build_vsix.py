@@ -1,0 +1,97 @@
+"""Builds dist/gradguard-VERSION-TARGET.vsix: the client, the server and its libraries for each supported CPython."""
+
+from __future__ import annotations
+
+import argparse
+import filecmp
+import json
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PYTHONS = ("3.15", "3.14", "3.13", "3.12", "3.11", "3.10")
+# VS Code's name for a platform, and uv's.
+TARGETS = {
+    "linux-x64": "x86_64-manylinux_2_28",
+    "linux-arm64": "aarch64-manylinux_2_28",
+    "darwin-x64": "x86_64-apple-darwin",
+    "darwin-arm64": "aarch64-apple-darwin",
+    "win32-x64": "x86_64-pc-windows-msvc",
+    "win32-arm64": "aarch64-pc-windows-msvc",
+}
+# Only libcst's command-line tool reads YAML.
+UNUSED = shutil.ignore_patterns("bin", ".lock", "*yaml*", "__pycache__")
+
+
+def this_platform() -> str:
+    return f"{sys.platform}-{'arm64' if platform.machine().lower() in ('arm64', 'aarch64') else 'x64'}"
+
+
+def run(*command: str | Path, cwd: Path = ROOT) -> None:
+    subprocess.run(command, cwd=cwd, check=True)
+
+
+def node_tool(name: str) -> str:
+    return shutil.which(name, path=ROOT / "node_modules" / ".bin") or sys.exit(f"{name} is missing: run `npm ci`")
+
+
+def conflicts(new: Path, old: Path) -> bool:
+    if new.is_dir():
+        return any(conflicts(child, old / child.name) for child in new.iterdir())
+    return old.exists() and not filecmp.cmp(new, old, shallow=False)
+
+
+def bundle_libraries(libraries: Path, target: str) -> None:
+    """A package goes to `shared`, where each Python's native modules lie side by side, unless its release differs."""
+    for python in PYTHONS:
+        with tempfile.TemporaryDirectory() as folder:
+            # uv, because pip evaluates markers for the running Python, not for the one it installs for.
+            wanted = ["--python-version", python, "--python-platform", TARGETS[target], "--only-binary", ":all:"]
+            uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--link-mode", "copy"]
+            run(*uv, "--target", folder, *wanted, "-r", "pyproject.toml")
+            names = {entry.name for entry in Path(folder).iterdir()}
+            for name in sorted(names - UNUSED(folder, list(names))):
+                package = Path(folder, name)
+                home = libraries / (python if conflicts(package, libraries / "shared" / name) else "shared")
+                home.mkdir(parents=True, exist_ok=True)
+                if package.is_dir():
+                    shutil.copytree(package, home / name, ignore=shutil.ignore_patterns("tests"), dirs_exist_ok=True)
+                else:
+                    shutil.copy(package, home)
+    server = ROOT / "server" / "gradguard"
+    shutil.copytree(server, libraries / "shared" / "gradguard", ignore=shutil.ignore_patterns("__pycache__"))
+
+
+def bundle_client(stage: Path) -> None:
+    options = ["--bundle", "--minify", "--platform=node", "--external:vscode", "--log-level=warning"]
+    run(node_tool("esbuild"), "client/src/extension.ts", *options, f"--outfile={stage / 'extension.js'}")
+    (stage / "client").mkdir()
+    for name in ("package.json", "LICENSE", "client/icon.png"):
+        shutil.copy(ROOT / name, stage / name)
+    for name in ("README.md", "launch.py"):
+        shutil.copy(ROOT / "client" / name, stage)
+    (stage / ".vscodeignore").touch()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", choices=TARGETS, default=this_platform())
+    parser.add_argument("--out", type=Path, help="the file to write")
+    args = parser.parse_args()
+    version = json.loads((ROOT / "package.json").read_text("utf-8"))["version"]
+    vsix = (args.out or ROOT / "dist" / f"gradguard-{version}-{args.target}.vsix").resolve()
+    vsix.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        stage = Path(folder)
+        bundle_client(stage)
+        bundle_libraries(stage / "libraries", args.target)
+        options = ["--no-dependencies", "--allow-missing-repository", "--target", args.target]
+        run(node_tool("vsce"), "package", *options, "--out", vsix, cwd=stage)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""Hovers and inlay hints."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+
+from lsprotocol import types
+
+from gradguard.lsp.diagnostics import Squiggle
+from gradguard.lsp.documents import Layout, Places
+from gradguard.lsp.projects import Projects
+from gradguard.lsp.session import Session
+from gradguard.lsp.text import Span, Text
+from gradguard.lsp.worker import Priority
+from gradguard.rules.hover import finding_hover, insight_hover, save_hint
+from gradguard.rules.story import Insight, Save
+
+
+async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
+    if (found := await ls.settled(params.text_document.uri)) is None:
+        return None
+    document, text = found
+    offset = text.offset_at(params.position, ls.codec)
+    under = [
+        squiggle
+        for squiggle in ls.store.squiggles(document.path)
+        if squiggle.span.text is text and squiggle.span.start <= offset < squiggle.span.end
+    ]
+    if under:
+        return _hover(ls, "\n\n---\n\n".join(_tell(ls, squiggle) for squiggle in under), under[0].span)
+
+    insight, layouts = await ls.ask(Priority.HOVER, partial(_inspect, ls.checker.projects, document.path, text, offset))
+    if insight is None:
+        return None
+    places, here = Places(layouts, ls.documents), insight.spot.place
+    return _hover(ls, insight_hover(insight, partial(places.link, seen_from=here)), places.span(here))
+
+
+async def inlay_hints(ls: Session, params: types.InlayHintParams) -> list[types.InlayHint]:
+    if not ls.options.inlay_hints or (found := ls.find(params.text_document.uri)) is None:
+        return []
+    document, text = found
+    saves, layouts = await ls.ask(Priority.REQUEST, partial(_saves, ls.checker.projects, document.path))
+    places = Places(layouts, ls.documents)
+    first, last = (text.offset_at(at, ls.codec) for at in (params.range.start, params.range.end))
+    hints: dict[int, dict[str, str]] = {}  # tooltips, by offset and label
+    for save in saves:
+        if (span := places.span(save.spot.place)) and span.text is text and first <= span.end <= last:
+            hints.setdefault(span.end, {}).setdefault(*save_hint(save))
+    return [
+        types.InlayHint(
+            text.position_at(offset, ls.codec),
+            ", ".join(tooltips),
+            tooltip=types.MarkupContent(types.MarkupKind.Markdown, "\n\n".join(tooltips.values())),
+            padding_left=True,
+        )
+        for offset, tooltips in sorted(hints.items())
+    ]
+
+
+def _tell(ls: Session, squiggle: Squiggle) -> str:
+    finding = squiggle.finding
+    fixes = [(fix.title, fix.effect) for fix in ls.checker.known_fixes.get(finding, ())]
+    return finding_hover(finding, partial(squiggle.places.link, seen_from=finding.place), fixes)
+
+
+def _hover(ls: Session, markdown: str, span: Span | None) -> types.Hover:
+    formats = ls.capability("text_document.hover.content_format") or ()
+    kind = types.MarkupKind.Markdown if types.MarkupKind.Markdown in formats else types.MarkupKind.PlainText
+    return types.Hover(types.MarkupContent(kind, markdown), span.range(ls.codec) if span else None)
+
+
+def _inspect(projects: Projects, path: Path, text: Text, offset: int) -> tuple[Insight | None, dict[Path, Layout]]:
+    workspace = projects.workspace(path)
+    layouts = projects.layouts(workspace, ())
+    point = layouts[path].line_and_column(text, offset) if path in layouts else None
+    return workspace.inspect(path, *point) if point else None, layouts
+
+
+def _saves(projects: Projects, path: Path) -> tuple[list[Save], dict[Path, Layout]]:
+    workspace = projects.workspace(path)
+    return workspace.saves(path), projects.layouts(workspace, ())

@@ -1,0 +1,54 @@
+"""pygls, with its faults in text synchronisation and bookkeeping mended."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lsprotocol import types
+from pygls.protocol import LanguageServerProtocol
+from pygls.workspace import TextDocument, Workspace
+
+from gradguard.lsp.text import Text
+
+
+class ExactDocument(TextDocument):
+    """pygls ends lines at form feeds and U+2028 too, and then applies edits in the wrong place."""
+
+    _text: Text | None = None
+
+    @property
+    def text(self) -> Text:
+        if self._text is None or self._text.version != self.version:
+            self._text = Text(self.uri, self.version, self.source)
+        return self._text
+
+    def apply_change(self, change: types.TextDocumentContentChangeEvent) -> None:
+        if isinstance(change, types.TextDocumentContentChangePartial):
+            start, end = (self.text.offset_at(at, self.position_codec) for at in (change.range.start, change.range.end))
+            self._source = self.source[:start] + change.text + self.source[end:]
+        else:
+            self._source = change.text
+        self._text = None
+
+
+class ExactWorkspace(Workspace):
+    def _create_text_document(
+        self, doc_uri: str, source: str | None = None, version: int | None = None, language_id: str | None = None
+    ) -> TextDocument:
+        return ExactDocument(doc_uri, source, version, language_id, position_codec=self.position_codec)
+
+
+class Protocol(LanguageServerProtocol):
+    def use_exact_documents(self) -> None:
+        """Call while initializing, before any document opens."""
+        stock = self.workspace
+        folders = list(stock.folders.values())
+        self._workspace = ExactWorkspace(
+            stock.root_uri, workspace_folders=folders, position_encoding=stock.position_encoding
+        )
+
+    def handle_message(self, message: Any) -> None:
+        super().handle_message(message)
+        # pygls keeps a finished future for each notification, for ever.
+        for finished in [key for key, future in self._request_futures.items() if future.done()]:
+            del self._request_futures[finished]

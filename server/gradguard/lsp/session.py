@@ -1,0 +1,152 @@
+"""What the event loop knows: the client, its open documents and what it has been told."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote, urlsplit
+from zlib import crc32
+
+from lsprotocol import types
+from pygls.capabilities import get_capability  # type: ignore[attr-defined]
+from pygls.lsp.server import LanguageServer
+from pygls.workspace import PositionCodec
+
+from gradguard import __version__
+from gradguard.lsp.checker import Checked, Checker
+from gradguard.lsp.diagnostics import Store
+from gradguard.lsp.documents import NOT_PYTHON, Document
+from gradguard.lsp.options import Options, OptionsError, Setup, path_of
+from gradguard.lsp.protocol import ExactDocument, Protocol
+from gradguard.lsp.publisher import Publisher
+from gradguard.lsp.text import Text
+from gradguard.lsp.worker import Priority, Worker
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+# Every cell, Markdown too, so that cells have the numbers that the command line gives them.
+NOTEBOOKS = types.NotebookDocumentSyncOptions([types.NotebookDocumentFilterWithNotebook(notebook="*")])
+
+
+class Session(LanguageServer):
+    protocol: Protocol
+
+    def __init__(self) -> None:
+        super().__init__("gradguard", __version__, notebook_document_sync=NOTEBOOKS, protocol_cls=Protocol)
+        self.options = Options()
+        self.setup = Setup()
+        self.documents: dict[Path, Document] = {}
+        self.store = Store(self.documents)
+        self.publisher = Publisher(self, self.store, self.documents)
+        self._warned: set[str] = set()
+        self._worker = Worker()
+        self.checker = Checker(
+            self._worker,
+            deliver=lambda checked: self.soon(self.publisher.receive, checked),
+            warn=lambda message: self.soon(self.warn, message),
+        )
+
+    def begin(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.protocol.use_exact_documents()
+        # Pushing reaches files that are not open, so it is preferred where a client can do both.
+        self.publisher.pulls = self.can("text_document.diagnostic") and not self.can(
+            "text_document.publish_diagnostics"
+        )
+        self.publisher.refreshes = self.can("workspace.diagnostics.refresh_support")
+        self._worker.start()
+
+    def can(self, capability: str) -> bool:
+        return self.capability(capability) not in (None, False)
+
+    def capability(self, name: str) -> Any:
+        return get_capability(self.client_capabilities, name)
+
+    @property
+    def codec(self) -> PositionCodec:
+        return self.workspace.position_codec
+
+    def soon(self, callback: Callable[[T], object], argument: T) -> None:
+        """From any thread."""
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(callback, argument)
+
+    async def ask(self, priority: Priority, work: Callable[[], T]) -> T:
+        """Runs on the worker, after every change that came before."""
+        return await asyncio.wrap_future(self._worker.submit(priority, work))
+
+    async def settled(self, uri: str) -> tuple[Document, Text] | None:
+        """Waits until the store has this text's squiggles. None if it is not open, or changes meanwhile."""
+        if (found := self.find(uri)) is None:
+            return None
+        if not self.store.is_current(found[0].path):
+            await self.ask(Priority.HOVER, lambda: None)
+        return found if self.documents.get(found[0].path) is found[0] else None
+
+    def warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            self.window_show_message(types.ShowMessageParams(types.MessageType.Warning, f"gradguard: {message}"))
+
+    def report_server_error(self, error: Exception, source: object) -> None:
+        log.error("%s", error)
+
+    def configure(self, given: object = None, *, reload: bool = False) -> None:
+        before = self.options
+        try:
+            self.options = before.updated(given)
+        except OptionsError as error:
+            self.warn(f"{error}. These settings are ignored.")
+        folders = [folder.uri for folder in self.workspace.folders.values()]
+        setup = Setup.of(folders, self.options)
+        if reload or setup != self.setup:
+            self.setup = setup
+            self._warned.clear()
+            self.checker.configured(setup)
+
+    def find(self, uri: str) -> tuple[Document, Text] | None:
+        held = self.workspace.text_documents.get(unquote(uri))
+        found = ((each, text) for each in self.documents.values() if held and (text := each.text(held.uri)))
+        return next(found, None)
+
+    def script_changed(self, uri: str) -> None:
+        self._put(uri, (self._text(uri),), is_notebook=False)
+
+    def notebook_changed(self, uri: str) -> None:
+        if notebook := self.workspace.get_notebook_document(notebook_uri=uri):
+            self._put(uri, tuple(map(self._cell, notebook.cells)), is_notebook=True)
+
+    def closed(self, uri: str) -> None:
+        for path in [each.path for each in self.documents.values() if unquote(each.uri) == unquote(uri)]:
+            del self.documents[path]
+            self.checker.closed(path)
+            self.publisher.receive(Checked(path, None))
+
+    def _put(self, uri: str, texts: tuple[Text, ...], *, is_notebook: bool) -> None:
+        path = path_of(uri)
+        document = Document(path or _made_up_path(uri), uri, texts, is_notebook, on_disk=path is not None)
+        before = self.documents.get(document.path)
+        # Running a cell changes only a notebook's metadata.
+        if before is None or before.texts != texts:
+            self.documents[document.path] = document
+            self.checker.edited(document)
+
+    def _text(self, uri: str) -> Text:
+        held = self.workspace.text_documents.get(unquote(uri))
+        return held.text if isinstance(held, ExactDocument) else Text(uri, None, "")
+
+    def _cell(self, cell: types.NotebookCell) -> Text:
+        held = self.workspace.text_documents.get(unquote(cell.document))
+        if held and held.language_id == "python" and cell.kind == types.NotebookCellKind.Code:
+            return self._text(cell.document)
+        return NOT_PYTHON
+
+
+def _made_up_path(uri: str) -> Path:
+    """For an untitled buffer or a virtual file: a folder of its own that does not exist."""
+    name = Path(unquote(urlsplit(uri).path)).stem or "untitled"
+    return Path(f"/gradguard-unsaved-{crc32(uri.encode()):x}", f"{name}.py").absolute()
