@@ -1,0 +1,161 @@
+"""Proves a rewrite by analysing the rewritten text and comparing the two tapes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from gradguard.analysis import Trial
+from gradguard.fixes.candidate import Candidate, Case, Keeps
+from gradguard.fixes.draft import Draft
+from gradguard.fixes.ranking import candidates
+from gradguard.fixes.syntax import NotApplicable
+from gradguard.rules.finding import Finding
+
+MOST_STEPS = 8  # rewrites in one fix
+MOST_TRIALS = 60  # for one finding
+_STRICTEST_FIRST: tuple[Keeps, ...] = ("training", "values", "losses", "updates")
+
+
+@dataclass(frozen=True)
+class Proved:
+    steps: tuple[Candidate, ...]
+    draft: Draft
+    cuts: bool  # some loss trains fewer parameters than it did
+
+    @property
+    def safe(self) -> bool:
+        return all(step.keeps == "training" for step in self.steps)
+
+
+class Trials:
+    """Each draft is analysed once for each file."""
+
+    def __init__(self) -> None:
+        self._done: dict[Hashable, Trial] = {}
+
+    def __len__(self) -> int:
+        return len(self._done)
+
+    def of(self, draft: Draft, path: Path) -> Trial:
+        key = (path, frozenset(draft.texts.items()))
+        if key not in self._done:
+            self._done[key] = draft.workspace.trial(path, draft.texts)
+        return self._done[key]
+
+
+class Search:
+    """The fixes for one finding of a draft.
+
+    One rewrite may leave the write in conflict with a second save, or uncover a fault that the first
+    one hid. Further rewrites are then added, and only the whole is proved, against the starting draft.
+    """
+
+    def __init__(self, start: Draft, finding: Finding, trials: Trials, *, unsafe: bool) -> None:
+        self._start, self._finding, self._trials, self._unsafe = start, finding, trials, unsafe
+        self._last_trial = len(trials) + MOST_TRIALS
+
+    def fixes(self) -> Iterator[Proved]:
+        """Best first, and proved only as they are asked for."""
+        baseline = self._trials.of(self._start, self._finding.place.path)
+        wanted = identity(self._start, self._finding)
+        # The analysis's own finding, since the caller's may be from an older text.
+        finding = next((found for found in baseline.findings if identity(self._start, found) == wanted), None)
+        if finding is None:
+            return
+        deferred = []
+        for proved in self._extend(self._start, finding, (), frozenset()):
+            if proved.cuts and proved.steps[0].last_if_it_cuts:
+                deferred.append(proved)
+            else:
+                yield proved
+        yield from deferred
+
+    def _extend(
+        self, draft: Draft, finding: Finding, steps: tuple[Candidate, ...], seen: frozenset[Hashable]
+    ) -> Iterator[Proved]:
+        if finding.story is None or len(steps) == MOST_STEPS:
+            return
+        seen |= {_plot(draft, finding)}
+        titles: set[str] = set()
+        tried: set[Hashable] = set()
+        for candidate in candidates(Case(finding.story, draft)):
+            if len(self._trials) >= self._last_trial:
+                return
+            # A safe fix does not go on with an unsafe step: the user chose it by its title.
+            safe_only = not self._unsafe or (steps and steps[0].keeps == "training")
+            if candidate.title in titles or (safe_only and candidate.keeps != "training"):
+                continue
+            try:
+                edited = draft.edited(candidate.splices, one_cell=candidate.moves)
+            except NotApplicable:
+                continue
+            if (texts := frozenset(edited.texts.items())) in tried:
+                continue
+            tried.add(texts)
+            if proved := self._prove(edited, (*steps, candidate), seen):
+                titles.add(candidate.title)
+                yield proved
+
+    def _prove(self, draft: Draft, steps: tuple[Candidate, ...], seen: frozenset[Hashable]) -> Proved | None:
+        # A rewrite in another file can break code that never comes near the finding.
+        paths = dict.fromkeys([self._finding.place.path, *(s.path for step in steps for s in step.splices)])
+        keeps = max((step.keeps for step in steps), key=_STRICTEST_FIRST.index)
+        target, cuts = identity(self._start, self._finding), False
+        for path in paths:
+            before, after = self._trials.of(self._start, path), self._trials.of(draft, path)
+            if after.failed > before.failed or after.unknowns > before.unknowns or not _kept(keeps, before, after):
+                return None
+            known = {identity(self._start, finding) for finding in before.findings} - {target}
+            for finding in after.findings:
+                if identity(draft, finding) not in known:
+                    stuck = _plot(draft, finding) in seen
+                    return None if stuck else next(self._extend(draft, finding, steps, seen), None)
+            cuts = cuts or _cuts(before, after)
+        return Proved(steps, draft, cuts)
+
+
+def identity(draft: Draft, finding: Finding) -> Hashable:
+    """The same for a finding before and after edits elsewhere."""
+    place = draft.original(finding.place)
+    return finding.rule, finding.severity, place.path, place.line, place.column
+
+
+def _plot(draft: Draft, finding: Finding) -> Hashable:
+    """Changes when a rewrite has settled one conflict of a write, though another is left."""
+    story = finding.story
+    save, carry = (story.save, story.carry) if story else (None, None)
+    spots = [save and save.spot, save and save.operand, carry and carry.spot, carry and carry.operand]
+    places = tuple(spot and draft.original(spot.place) for spot in spots)
+    return identity(draft, finding), places, save and save.what, carry and carry.name
+
+
+def _kept(keeps: Keeps, before: Trial, after: Trial) -> bool:
+    if keeps == "training":
+        return before.values == after.values and before.reach == after.reach
+    if keeps == "values" and before.values != after.values:
+        return False
+    for entry, backwards in before.reach.items():
+        now, stepped = after.reach.get(entry, ()), before.stepped.get(entry, frozenset())
+        if not stepped <= after.stepped.get(entry, frozenset()):
+            return False
+        if keeps == "losses":
+            if set(backwards) != set(now):
+                return False
+        elif _training_count(now, stepped) < _training_count(backwards, stepped):
+            return False
+    return True
+
+
+def _training_count(backwards: tuple[tuple[int, frozenset[int]], ...], stepped: frozenset[int]) -> int:
+    """How many backwards reach a stepped parameter or, with no optimizer in view, any leaf."""
+    return sum(bool(leaves & stepped if stepped else leaves) for _, leaves in backwards)
+
+
+def _cuts(before: Trial, after: Trial) -> bool:
+    return any(
+        (old - new) & before.stepped.get(entry, frozenset())
+        for entry, backwards in before.reach.items()
+        for (_, old), (_, new) in zip(backwards, after.reach.get(entry, ()), strict=False)
+    )
