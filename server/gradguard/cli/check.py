@@ -75,15 +75,18 @@ class _Command:
             raise _UsageError("--unsafe-fixes needs --fix or --diff")
         projects = self._projects()
         outcome = self._analyse(projects)
-        unfixed: dict[Path, str] = {}
         if args.fix or args.diff:
-            from gradguard.cli import fixing
+            return self._fix(projects, outcome)
+        self._show(outcome.findings, sys.stdout)
+        return self._close(outcome, failing=outcome.has_alarms)
 
-            plan = fixing.plan(projects, outcome, self.piped, unsafe=args.unsafe_fixes)
-            unfixed = plan.refused
-            if args.diff:
-                sys.stdout.buffer.write(plan.patch())
-                return self._close(outcome, unfixed, failing=bool(plan.changes))
+    def _fix(self, projects: Sequence[Project], outcome: Outcome) -> int:
+        from gradguard.cli import fixing  # loads libcst
+
+        plan = fixing.plan(projects, outcome, self.piped, unsafe=self.args.unsafe_fixes)
+        if self.args.diff:
+            sys.stdout.buffer.write(plan.patch())
+        else:
             if self.piped:
                 fixed = plan.changes[0].after if plan.changes else self.piped[1]
                 sys.stdout.buffer.write(fixed)
@@ -93,10 +96,11 @@ class _Command:
                 self.sources = Sources()
             if plan.changes:
                 outcome = self._analyse(projects)
-        # With --fix, standard output takes the code that came from standard input.
-        self._show(outcome.findings, sys.stderr if self.piped and args.fix else sys.stdout)
-        failing = any(finding.severity != "information" for finding in outcome.findings)
-        return self._close(outcome, unfixed, failing=failing)
+            # Standard output may have taken the code.
+            self._show(outcome.findings, sys.stderr if self.piped else sys.stdout)
+        outcome.runs |= {run.name: run for run in plan.crashes}
+        outcome.unfixed = plan.refused
+        return self._close(outcome, failing=bool(plan.changes) if self.args.diff else outcome.has_alarms)
 
     def _projects(self) -> list[Project]:
         paths, name = self.args.paths, self.args.stdin_filename
@@ -129,10 +133,9 @@ class _Command:
         else:
             stream.write(_FOR_PROGRAMS[self.args.format](findings, self.sources))
 
-    def _close(self, outcome: Outcome, unfixed: dict[Path, str], *, failing: bool) -> int:
+    def _close(self, outcome: Outcome, *, failing: bool) -> int:
         sys.stdout.flush()
-        problems = sorted((outcome.refused | unfixed).items())
-        for path, cause in problems:
+        for path, cause in sorted((outcome.refused | outcome.unfixed).items()):
             complain(f"{short_path(path)}: {cause}")
         if self.args.statistics:
             print(summary.statistics(outcome), file=sys.stderr)

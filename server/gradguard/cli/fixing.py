@@ -6,10 +6,12 @@ import difflib
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gradguard.analysis import Run
 from gradguard.analysis.policy import apply_policy
 from gradguard.cli.outcome import Outcome
 from gradguard.cli.projects import Project
@@ -31,6 +33,7 @@ class Change:
 class Plan:
     changes: list[Change] = field(default_factory=list)
     refused: dict[Path, str] = field(default_factory=dict)  # with the cause
+    crashes: list[Run] = field(default_factory=list)
 
     def patch(self) -> bytes:
         lines = []
@@ -58,7 +61,10 @@ def plan(projects: Sequence[Project], outcome: Outcome, piped: tuple[Path, bytes
     result = Plan()
     for project in projects:
         if paths := [path for path in project.files if path in outcome.with_findings]:
-            _plan_project(result, project, paths, piped, unsafe=unsafe)
+            try:
+                _plan_project(result, project, paths, piped, unsafe=unsafe)
+            except Exception:
+                result.crashes.append(Run(f"{project.root}:fixes", internal_error=traceback.format_exc()))
     return result
 
 

@@ -28,6 +28,11 @@ class Outcome:
     unparsed: int = 0
     unparsed_cells: int = 0
     refused: dict[Path, str] = field(default_factory=dict)  # unreadable or past a limit, with the cause
+    unfixed: dict[Path, str] = field(default_factory=dict)  # could not take their fixes, with the cause
+
+    @property
+    def has_alarms(self) -> bool:
+        return any(finding.severity != "information" for finding in self.findings)
 
 
 def analyse(projects: Sequence[Project], sources: Sources, *, jobs: int, report_unused: bool) -> Outcome:

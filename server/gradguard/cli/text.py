@@ -12,6 +12,12 @@ from gradguard.rules.finding import Finding
 from gradguard.source.text import Place
 
 _WIDEST = 160  # characters of a source line that are shown
+_OWN_LABELS = {
+    "saved-modified": "written here",
+    "silent-write": "written here",
+    "stale-graph": "updated here",
+    "freed-graph": "needed again by this backward",
+}
 
 
 @dataclass(frozen=True)
@@ -81,9 +87,6 @@ def _labels(finding: Finding, sources: Sources) -> list[_Label]:
         label(finding.place, "; ".join(own), is_primary=True),
         *(label(related.place, related.message, is_primary=False) for related in others),
     ]
-
-
-_OWN_LABELS = dict.fromkeys(("saved-modified", "stale-graph", "silent-write"), "written here")
 
 
 def _split(label: _Label) -> tuple[str, str, str]:

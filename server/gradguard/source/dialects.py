@@ -17,7 +17,7 @@ _NEWER = (
         "a repeated quote, a backslash or a line break in an f-string's braces",
         r"""(?i)\b(?:r?f|fr)(["'])(?:(?!\1).)*\{(?:(?!\1)[^}])*(?:\1.*\1.*\}.*\1|\\.*\}|(?<=\{)\s*$)""",
     ),
-    ((3, 14), "a template string", r"""(?i)(?:^|[\s(\[{=,])(?:r?t|tr)["']"""),
+    ((3, 14), "a template string", r"""(?i)^(?:[^"']|"[^"]*"|'[^']*')*?\b(?:r?t|tr)["']"""),
     (
         (3, 14),
         "`except` with several types and no parentheses",
