@@ -35,7 +35,7 @@ def test_magics_give_way_to_python_on_the_same_lines(cell, python):
         "x = 1 \\\n  % 2",
         "s = '''\n!ls\n%cd\n'''",
         "x = '(' # (\ny = 1  # why?",
-        "run = env if cat else ls\nrun -= 1\nenv or exit()",
+        "run = env if cat else ls\nrun -= 1\ncat /= 2\nenv or exit()",
         "await work()",
     ],
 )

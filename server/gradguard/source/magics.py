@@ -11,8 +11,8 @@ _RUNS_ITS_BODY = frozenset({"time", "timeit", "capture", "prun", "debug", "memit
 _AUTOMAGIC = "pip|conda|uv|cd|ls|cat|cp|mv|rm|mkdir|run|env|load_ext|autoreload|matplotlib|tensorboard"
 _MAGIC = re.compile(
     rf"""(?P<indent>[ \t]*)
-    (?: (?P<targets>[\w.,()\[\] ]+=[ \t]*)? (?P<timer>%time[ \t]+)? (?(timer)|[%!])
-      | \? | [\w.*]+\?\??[ \t]*$ | (?:{_AUTOMAGIC})[ \t]+(?!(?:if|in|is|and|or|not)\b|-=)[\w/~.$"'-]
+    (?: (?P<targets>[\w(\[][\w.,()\[\] ]*=[ \t]*)? (?P<timer>%time[ \t]+)? (?(timer)|[%!])
+      | \? | [\w.*]+\?\??[ \t]*$ | (?:{_AUTOMAGIC})[ \t]+(?!(?:if|in|is|and|or|not)\b|[-/]+=)[\w/~.$"'-]
     ) (?P<rest>(?:.*\\\n)*.*)""",
     re.MULTILINE | re.VERBOSE,
 )
