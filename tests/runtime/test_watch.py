@@ -1,0 +1,42 @@
+import threading
+
+import gradguard
+import pytest
+import torch
+
+
+def fail():
+    y = torch.ones(3, requires_grad=True).exp()
+    y += 1
+    y.sum().backward()
+
+
+def test_tells_the_story_and_lets_the_error_through(capsys):
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"), gradguard.watch():
+        fail()
+    assert "test_watch.py:11, by `add_`\n      y += 1\n" in capsys.readouterr().err
+
+
+def test_leaves_nothing_behind(capsys):
+    def state():
+        owners = (torch.autograd.Variable, torch.autograd.function.FunctionCtx, torch.nn.MultiheadAttention)
+        return [dict(vars(owner)) for owner in (*owners, threading.Thread)], torch._C._len_torch_function_stack()
+
+    before = state()
+    with gradguard.watch(), gradguard.watch():
+        assert state() != before
+    assert state() == before
+    with pytest.raises(RuntimeError):
+        fail()
+    assert capsys.readouterr().err == ""
+
+
+def test_one_cell_after_another(capsys):
+    with gradguard.watch():
+        y = torch.ones(3, requires_grad=True).exp()
+        y.mul_(2)
+    with pytest.raises(RuntimeError), gradguard.watch():
+        y.sum().backward()
+    story = capsys.readouterr().err
+    assert "by `exp`" in story
+    assert "written before" in story
