@@ -11,11 +11,12 @@ from gradguard.source.text import Place
 
 Link = Callable[[Place], tuple[str, str]]  # a place's label and URI
 # The last three stop bare addresses from being linked.
-_MARKUP = re.compile(r"[\\`*_\[\]<>&|~$#!@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\*_\[\]<>&|~$#!@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 
 
 def escape(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.splitlines()))
+    # An entity, because renderers disagree on an escaped backtick next to a code span.
+    return _MARKUP.sub(r"\\\g<0>", " ".join(text.splitlines())).replace("`", "&#96;")
 
 
 class MarkdownWords(Words):
