@@ -14,7 +14,7 @@ check-client: $(NODE_MODULES)
 	node_modules/.bin/tsc --project client
 
 test-editor: $(INSTALLED) $(NODE_MODULES) $(EDITORS)/code-server/bin/code-server $(EDITORS)/nvim/bin/nvim chromium
-	$(PYTHON) client/build_vsix.py --out $(EDITORS)/gradguard.vsix
+	$(PYTHON) client/build_vsix.py --for-tests $(EDITORS)/gradguard.vsix
 	node --test --test-concurrency=1 --test-reporter=spec tests/editor/*.test.mjs
 
 $(NODE_MODULES): package-lock.json

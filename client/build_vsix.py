@@ -24,7 +24,9 @@ TARGETS = {
     "win32-arm64": "aarch64-pc-windows-msvc",
 }
 # Only libcst's command-line tool reads YAML.
-UNUSED = shutil.ignore_patterns("bin", ".lock", "*yaml*", "__pycache__")
+UNUSED_PACKAGES = shutil.ignore_patterns("bin", ".lock", "*yaml*", "__pycache__")
+# jedi's stubs for other people's packages are four fifths of all files.
+UNUSED_FOLDERS = shutil.ignore_patterns("tests", "stubs", "django-stubs")
 
 
 def this_platform() -> str:
@@ -51,15 +53,15 @@ def bundle_libraries(libraries: Path, target: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             # uv, because pip evaluates markers for the running Python, not for the one it installs for.
             wanted = ["--python-version", python, "--python-platform", TARGETS[target], "--only-binary", ":all:"]
-            uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--link-mode", "copy"]
+            uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--link-mode", "hardlink"]
             run(*uv, "--target", folder, *wanted, "-r", "pyproject.toml")
             names = {entry.name for entry in Path(folder).iterdir()}
-            for name in sorted(names - UNUSED(folder, list(names))):
+            for name in sorted(names - UNUSED_PACKAGES(folder, list(names))):
                 package = Path(folder, name)
                 home = libraries / (python if conflicts(package, libraries / "shared" / name) else "shared")
                 home.mkdir(parents=True, exist_ok=True)
                 if package.is_dir():
-                    shutil.copytree(package, home / name, ignore=shutil.ignore_patterns("tests"), dirs_exist_ok=True)
+                    shutil.copytree(package, home / name, ignore=UNUSED_FOLDERS, dirs_exist_ok=True)
                 else:
                     shutil.copy(package, home)
     server = ROOT / "server" / "gradguard"
@@ -80,16 +82,18 @@ def bundle_client(stage: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--target", choices=TARGETS, default=this_platform())
-    parser.add_argument("--out", type=Path, help="the file to write")
+    parser.add_argument("--for-tests", type=Path, metavar="FILE", help="write FILE, which is never released")
     args = parser.parse_args()
     version = json.loads((ROOT / "package.json").read_text("utf-8"))["version"]
-    vsix = (args.out or ROOT / "dist" / f"gradguard-{version}-{args.target}.vsix").resolve()
+    vsix = (args.for_tests or ROOT / "dist" / f"gradguard-{version}-{args.target}.vsix").resolve()
     vsix.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         stage = Path(folder)
         bundle_client(stage)
         bundle_libraries(stage / "libraries", args.target)
         options = ["--no-dependencies", "--allow-missing-repository", "--target", args.target]
+        if args.for_tests:  # vsce's search for secrets takes most of the build's time
+            options += ["--allow-package-all-secrets", "--allow-package-env-file"]
         run(node_tool("vsce"), "package", *options, "--out", vsix, cwd=stage)
 
 
