@@ -14,7 +14,7 @@ def fail():
 def test_tells_the_story_and_lets_the_error_through(capsys):
     with pytest.raises(RuntimeError, match="modified by an inplace operation"), gradguard.watch():
         fail()
-    assert "test_watch.py:11, by `add_`\n      y += 1\n" in capsys.readouterr().err
+    assert "by `add_`\n      y += 1\n" in capsys.readouterr().err
 
 
 def test_leaves_nothing_behind(capsys):

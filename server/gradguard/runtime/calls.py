@@ -23,6 +23,7 @@ from gradguard.runtime.writes import WriteLog, base_of, site_of
 # Hides gradguard's own reads from tensor subclasses and from other modes.
 unobserved = torch._C.DisableTorchFunction
 
+_FRAMES: Any = torch._C._dynamo.eval_frame
 _TENSOR_DATA = vars(torch._C.TensorBase)["data"]
 _QUERIES: set[object] = {Tensor.size, Tensor.dim, Tensor.numel, torch.is_floating_point, torch.is_complex}
 _QUERIES |= {getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device", "is_nested", "is_sparse")}
@@ -112,25 +113,24 @@ class CallMode(TorchFunctionMode):
         frame = sys._getframe(1)
         if frame.f_code.co_name == "handle_torch_function" and frame.f_back:  # from a function written in Python
             frame = frame.f_back.f_back or frame
-        return self.recorder.call(func, args, kwargs or {}, frame)
+        compiler = _FRAMES.set_eval_frame(None)
+        try:
+            return self.recorder.call(func, args, kwargs or {}, frame)
+        finally:
+            _FRAMES.set_eval_frame(compiler)
+
+
+# Where a compiled function falls back to Python, `torch.compile` takes up each frame that it meets. Not ours.
+if hasattr(_FRAMES, "skip_code"):
+    _FRAMES.skip_code(CallMode.__torch_function__.__code__)
+else:
+    _SKIP = _FRAMES._FrameExecStrategy(_FRAMES._FrameAction.SKIP, _FRAMES._FrameAction.DEFAULT)
+    _FRAMES.set_code_exec_strategy(CallMode.__torch_function__.__code__, _SKIP)
 
 
 def is_being_traced() -> bool:
     """A tracer would take gradguard's reads for a part of the program."""
     return CompileContext.try_get() is not None or torch._C._is_tracing()
-
-
-def hide_from_compiler(function: Callable[..., Any]) -> None:
-    """Where a compiled function falls back to Python, `torch.compile` takes up each frame that it meets."""
-    frames: Any = torch._C._dynamo.eval_frame
-    if hasattr(frames, "set_code_exec_strategy"):
-        skip = frames._FrameAction.SKIP
-        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    else:
-        frames.skip_code(function.__code__)
-
-
-hide_from_compiler(CallMode.__torch_function__)
 
 
 def _tensors(values: Iterable[object]) -> list[Tensor]:

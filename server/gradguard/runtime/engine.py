@@ -40,7 +40,10 @@ class WatchedEngine:
             with modes.switched(self._mode):
                 return self._engine.run_backward(roots, gradients, retain_graph, *args, **kwargs)
         except RuntimeError as error:
-            backward.explain(error, consumers)
+            try:
+                backward.explain(error, consumers)
+            except Exception as failure:  # it must not take the place of the program's error
+                print(f"gradguard: internal error while explaining a failed backward: {failure!r}", file=sys.stderr)
             raise
         finally:
             for hook in hooks:

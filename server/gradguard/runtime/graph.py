@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -90,7 +91,8 @@ def refused_tensors(node: Node, message: str) -> list[tuple[str, Tensor]]:
             if SHOWS_SAVED_TENSORS:
                 found.append((name, slot.data))
             else:  # a hook is handed the tensor; it replaces the version check, which had failed for good
-                slot.register_hooks(lambda tensor, name=name: found.append((name, tensor.detach())), refuse)
+                with suppress(RuntimeError):  # it has a hook already
+                    slot.register_hooks(lambda tensor, name=name: found.append((name, tensor.detach())), refuse)
     return [(name, tensor) for name, tensor in found if tensor is not None]
 
 

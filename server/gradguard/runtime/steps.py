@@ -10,7 +10,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.optim import Optimizer
 
 from gradguard.runtime import modes
-from gradguard.runtime.calls import CallMode, hide_from_compiler, unobserved, versions_of
+from gradguard.runtime.calls import CallMode, unobserved, versions_of
 from gradguard.runtime.stacks import capture
 from gradguard.runtime.writes import Site
 
@@ -49,10 +49,6 @@ class Steps(threading.local):
     def _resume(self) -> None:
         self._versions = None
         modes.switch_on(self._mode)
-
-
-hide_from_compiler(Steps.before)
-hide_from_compiler(Steps.after)
 
 
 def _parameters(optimizer: Optimizer) -> list[Any]:

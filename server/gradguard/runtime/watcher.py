@@ -13,6 +13,7 @@ from torch import nn
 from torch.autograd.function import FunctionCtx
 from torch.compiler import is_dynamo_compiling
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+from torch.overrides import handle_torch_function
 
 from gradguard.runtime import graph, modes
 from gradguard.runtime.calls import CallMode, Recorder, is_being_traced, unobserved, version_of
@@ -49,6 +50,8 @@ def watching(*, silent_writes: bool) -> Iterator[None]:
         replace(FunctionCtx, "mark_dirty", _mark_dirty(recorder))
         replace(torch._C, "_increment_version", _increment_version(recorder))
         replace(threading.Thread, "start", _start_thread(mode))
+        if not _modes_see_item_assignment():
+            replace(torch.Tensor, "__setitem__", _set_item)
         for layer in _LAYERS_WITH_A_FAST_PATH:
             replace(layer, "__call__", _call_with_fast_path)
         stack.enter_context(nn.modules.module.register_module_module_registration_hook(_on_attachment))
@@ -60,6 +63,21 @@ def watching(*, silent_writes: bool) -> Iterator[None]:
         stack.callback(modes.switch_off)
         modes.switch_on(mode)
         yield
+
+
+def _modes_see_item_assignment() -> bool:
+    """In older releases they do not."""
+    probe, recorder = torch.zeros(1, device="cpu"), Recorder(silent_writes=False)
+    with modes.switched(CallMode(recorder)):
+        probe[:] = probe
+    return recorder.log.time > 0 or probe.is_inference()
+
+
+def _set_item(tensor: torch.Tensor, index: Any, value: Any) -> Any:
+    set_item = torch._C.TensorBase.__setitem__
+    if type(tensor) in (torch.Tensor, nn.Parameter) and modes.is_on():
+        return handle_torch_function(set_item, (tensor,), tensor, index, value)
+    return set_item(tensor, index, value)
 
 
 def _on_attachment(parent: nn.Module, name: str, layer: nn.Module) -> None:
