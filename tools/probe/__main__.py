@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
-
 from gradguard.libraries import table
 
 from . import catalogue, rows

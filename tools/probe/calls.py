@@ -6,10 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch import Tensor
-
 from gradguard.libraries.facts import Feature
 from gradguard.libraries.table import Signature
+from torch import Tensor
+
+# Common values that send a call down another path.
+_SPECIAL_VALUES = {"output_size": 1, "dropout_p": 0}
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,18 @@ class Call:
             values[signature.variadic] = rest
         return values | {signature.keywords.get(keyword, keyword): value for keyword, value in self.kwargs.items()}
 
+    def values(self, signature: Signature) -> dict[str, Any]:
+        """The value of every slot, given or not."""
+        return {**dict.fromkeys(signature.keywords.values()), **signature.defaults, **self.bind(signature)}
+
     def features(self, signature: Signature) -> dict[str, Feature]:
-        values = dict.fromkeys(signature.keywords.values()) | dict(signature.defaults) | self.bind(signature)
-        return {slot: feature(value) for slot, value in values.items()}
+        values = self.values(signature)
+        features = {slot: feature(value) for slot, value in values.items()}
+        for slot, special in _SPECIAL_VALUES.items():
+            if slot in values:
+                items = values[slot] if isinstance(values[slot], list | tuple) else [values[slot]]
+                features[f"{slot} == {special}"] = repr(all(item == special for item in items))
+        return features
 
     def with_slot(self, signature: Signature, slot: str, value: object) -> Call:
         if slot in signature.slots[: len(self.args)]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import torch
+
 from .calls import Call, call
 from .operation_samples import BINARY, UNARY
 from .tensors import BATCH, IMAGE, MATRIX, SIGNALS, VECTOR, index, mask, real
@@ -15,6 +17,7 @@ RESIZINGS = [
 ]
 PAIRS = [call(MATRIX, MATRIX), call(BATCH, BATCH)]
 CLASSIFIED = [call(MATRIX, index(3)), call(IMAGE, index(2, 6, 6))]
+ALIGNED = call(real(6, 2, 4), index(2, 2) + 1, torch.tensor([6, 6]), torch.tensor([2, 2]))
 _HEADS = real(2, 2, 4, 8)
 
 SAMPLES: dict[str, list[Call]] = {
@@ -67,6 +70,11 @@ SAMPLES: dict[str, list[Call]] = {
         call(_HEADS, _HEADS, _HEADS, real(4, 4)),
         call(_HEADS, _HEADS, _HEADS, dropout_p=0.1),
     ],
+    "F.multi_head_attention_forward": [
+        call(BATCH, BATCH, BATCH, 4, 2, real(12, 4), real(12), None, None, False, 0.0, real(4, 4), VECTOR)
+    ],
+    "F.linear_cross_entropy": [call(MATRIX, real(5, 4), index(3))],
+    "F.ctc_loss": [ALIGNED],
     "F.mse_loss F.l1_loss F.smooth_l1_loss F.huber_loss F.kl_div F.soft_margin_loss F.poisson_nll_loss": PAIRS,
     "F.binary_cross_entropy": [*PAIRS, call(MATRIX, MATRIX, MATRIX)],
     "F.binary_cross_entropy_with_logits": [*PAIRS, call(MATRIX, MATRIX, MATRIX, pos_weight=VECTOR)],

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from torch import nn
 
 from .calls import Call, Sample, call
-from .functional_samples import CLASSIFIED, PAIRS, RESIZINGS
+from .functional_samples import ALIGNED, CLASSIFIED, PAIRS, RESIZINGS
 from .operation_samples import UNARY
-from .tensors import BATCH, IMAGE, MATRIX, SIGNALS, VECTOR, index, mask, real
+from .tensors import BATCH, IMAGE, MATRIX, SIGNALS, VECTOR, index, real
 
 
 def _each(constructor: Call, *calls: Call) -> list[Sample]:
@@ -16,7 +18,8 @@ def _each(constructor: Call, *calls: Call) -> list[Sample]:
 
 _SEQUENCE = real(3, 3, 4)
 _TRIPLE = call(_SEQUENCE, _SEQUENCE, _SEQUENCE)
-_BLOCK = {"d_model": 4, "nhead": 2, "dim_feedforward": 8}
+_BLOCK: dict[str, Any] = {"d_model": 4, "nhead": 2, "dim_feedforward": 8}
+_BLOCKS = [_BLOCK, _BLOCK | {"batch_first": True}, _BLOCK | {"norm_first": True}]
 _STACKS = [(call(4, 5), real(1, 3, 5)), (call(4, 5, num_layers=2), real(2, 3, 5))]
 _STACKS.append((call(4, 5, bidirectional=True), real(2, 3, 5)))
 
@@ -42,6 +45,8 @@ SAMPLES: dict[str, list[Sample]] = {
     "GroupNorm": _each(call(2, 4), call(SIGNALS[1]), call(IMAGE)),
     "SyncBatchNorm CrossMapLRN2d": _each(call(4), call(IMAGE)),
     "PixelShuffle PixelUnshuffle ChannelShuffle Unfold": _each(call(2), call(IMAGE)),
+    "FractionalMaxPool2d": _each(call(2, 3), call(IMAGE)),
+    "FractionalMaxPool3d": _each(call(2, 3), call(SIGNALS[3])),
     "Fold": _each(call((3, 3), 2), call(real(2, 8, 4))),
     "Upsample": [Sample(call(signal), call(**options)) for signal, options in RESIZINGS],
     "UpsamplingNearest2d UpsamplingBilinear2d": _each(call(scale_factor=2), call(IMAGE)),
@@ -50,16 +55,23 @@ SAMPLES: dict[str, list[Sample]] = {
     "LSTM": [it for stack, state in _STACKS for it in _each(stack, call(_SEQUENCE), call(_SEQUENCE, (state, state)))],
     "RNNCell GRUCell": _each(call(4, 5), call(MATRIX, real(3, 5))),
     "LSTMCell": _each(call(4, 5), call(MATRIX), call(MATRIX, (real(3, 5), real(3, 5)))),
-    "MultiheadAttention": _each(call(4, 2), _TRIPLE, call(*_TRIPLE.args, mask(3, 3), attn_mask=real(3, 3))),
-    "TransformerEncoderLayer": _each(call(**_BLOCK), call(_SEQUENCE, real(3, 3), mask(3, 3))),
-    "TransformerDecoderLayer": _each(call(**_BLOCK), call(_SEQUENCE, _SEQUENCE, real(3, 3))),
-    "TransformerEncoder": _each(call(nn.TransformerEncoderLayer(4, 2, 8), 2), call(_SEQUENCE, real(3, 3))),
-    "TransformerDecoder": _each(call(nn.TransformerDecoderLayer(4, 2, 8), 2), call(_SEQUENCE, _SEQUENCE)),
+    "MultiheadAttention": _each(call(4, 2), _TRIPLE) + _each(call(4, 2, batch_first=True), _TRIPLE),
+    "TransformerEncoderLayer": _each(call(**_BLOCK), call(_SEQUENCE)),
+    "TransformerDecoderLayer": _each(call(**_BLOCK), call(_SEQUENCE, _SEQUENCE)),
+    "TransformerEncoder": [Sample(call(_SEQUENCE), call(nn.TransformerEncoderLayer(**it), 2)) for it in _BLOCKS],
+    "TransformerDecoder": [
+        Sample(call(_SEQUENCE, _SEQUENCE), call(nn.TransformerDecoderLayer(**it), 2)) for it in _BLOCKS
+    ],
     "Transformer": _each(call(num_encoder_layers=1, num_decoder_layers=1, **_BLOCK), call(_SEQUENCE, _SEQUENCE)),
     "MSELoss L1Loss SmoothL1Loss HuberLoss KLDivLoss SoftMarginLoss PoissonNLLLoss": _each(call(), *PAIRS),
-    "BCELoss BCEWithLogitsLoss": _each(call(), *PAIRS),
-    "NLLLoss NLLLoss2d": _each(call(), *CLASSIFIED),
-    "CrossEntropyLoss": _each(call(), *CLASSIFIED, PAIRS[0]),
+    "BCELoss": _each(call(), *PAIRS) + _each(call(VECTOR), *PAIRS),
+    "BCEWithLogitsLoss": [
+        Sample(PAIRS[0], call(weight, pos_weight=it)) for weight in (None, VECTOR) for it in (None, VECTOR)
+    ],
+    "NLLLoss NLLLoss2d": _each(call(), *CLASSIFIED) + _each(call(VECTOR), *CLASSIFIED),
+    "CrossEntropyLoss": _each(call(), *CLASSIFIED, PAIRS[0]) + _each(call(VECTOR), *CLASSIFIED),
+    "LinearCrossEntropyLoss": _each(call(4, 3), CLASSIFIED[0]),
+    "CTCLoss": _each(call(), ALIGNED),
     "TripletMarginLoss TripletMarginWithDistanceLoss": _each(call(), call(MATRIX, MATRIX, MATRIX)),
     "AdaptiveLogSoftmaxWithLoss": _each(call(4, 3, [2], div_value=2.0), CLASSIFIED[0]),
 }

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
 from gradguard.libraries.facts import Family, Feature, Nesting
+from torch import Tensor, nn
 
 from .calls import Sample, tensors_in
 from .subjects import Place, Run, Subject
@@ -20,6 +19,7 @@ from .subjects import Place, Run, Subject
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, AssertionError, AttributeError, OverflowError)
 _FAMILIES: tuple[Family, ...] = ("bool", "int", "float", "complex")
 _MODIFIED = "modified by an inplace operation"
+_VIEW_MODIFIED = "has been modified inplace"  # said instead when what was saved is one of several views
 
 # What is saved (a slot, or the index of a result), and the slot that needs grad.
 Save = tuple[str | int, str]
@@ -63,11 +63,16 @@ def observe(subject: Subject, sample: Sample) -> Observation | None:
         results=[_describe(value, run) for value in values],
         writes={slot: slot in written for slot, _ in run.tensors},
     )
-    for place, tensor in run.tensors.items():
-        if (tensor.is_floating_point() or tensor.is_complex()) and (
-            place in run.arguments or isinstance(tensor, nn.Parameter)
-        ):
-            _observe_gradient(subject, sample, place, seen)
+    trainable = [
+        place
+        for place, tensor in run.tensors.items()
+        if family(tensor) in ("float", "complex") and (place in run.arguments or isinstance(tensor, nn.Parameter))
+    ]
+    for place in trainable:
+        # The two halves of an LSTM's state come from one step, so they need grad together.
+        needing_grad = [it for it in trainable if it[0] == "hx"] if place[0] == "hx" else [place]
+        _observe_gradient(subject, sample, needing_grad, seen)
+    _observe_together(subject, sample, [place for place in trainable if seen.grad_from[place[0]]], seen)
     _observe_integers(subject, sample, seen)
     if run.written and run.written[0] in run.arguments:
         seen.overlap = _overlap(subject, sample, run.written[0])
@@ -106,7 +111,7 @@ def _describe(value: object, run: Run) -> SeenResult:
     return SeenResult(
         families={(max(map(family, run.arguments.values()), key=_FAMILIES.index, default=None), family(value))},
         alias=alias,
-        keeps_rank=value.dim() == max((it.dim() for it in run.arguments.values()), default=None),
+        keeps_rank=value.dim() == run.rank,
         inner_view=alias is None and value._is_view(),
     )
 
@@ -135,15 +140,15 @@ def _sharing_counter(result: Tensor, run: Run) -> Place | None:
 
 @contextmanager
 def _bumped(tensor: Tensor) -> Iterator[None]:
-    with torch.autograd._unsafe_preserve_version_counter(tensor):
+    with torch.autograd.grad_mode._unsafe_preserve_version_counter(tensor):
         torch.autograd.graph.increment_version(tensor)
         yield
 
 
-def _observe_gradient(subject: Subject, sample: Sample, place: Place, seen: Observation) -> None:
-    slot = place[0]
-    run = _attempt(subject, sample, place)
-    if run is not None and place in run.unrecorded:
+def _observe_gradient(subject: Subject, sample: Sample, places: list[Place], seen: Observation) -> None:
+    slot = places[0][0]
+    run = _attempt(subject, sample, places)
+    if run is not None and places[0] in run.unrecorded:
         seen.unrecorded.add(slot)
     outputs = run.outputs() if run else []
     seen.grad_from[slot] = seen.grad_from.get(slot, False) or bool(outputs)
@@ -159,17 +164,28 @@ def _observe_gradient(subject: Subject, sample: Sample, place: Place, seen: Obse
     kept = {what for what, saved in saves if saved and isinstance(what, str) and (what, 0) in run.arguments}
     rank = max((run.arguments[what, 0].dim() for what in kept), default=0)
     for axis in {0, rank - 2} if rank > 1 else ():
-        if strided := _attempt(subject, sample, place, _permuting(axis)):
+        if strided := _attempt(subject, sample, places, _permuting(axis)):
             seen.copies_strided |= {what for what, saved in _saves(strided) if what in kept and not saved}
+
+
+def _observe_together(subject: Subject, sample: Sample, places: list[Place], seen: Observation) -> None:
+    """A save is not sure if it goes away when more needs grad, as when that rules out a fused kernel."""
+    if len(places) > 1 and (run := _attempt(subject, sample, places)):
+        kept = {what for what, saved in _saves(run) if saved}
+        for (what, _), outcomes in seen.saves.items():
+            if what not in kept:
+                outcomes.add(False)
 
 
 def _saves(run: Run) -> list[tuple[str | int, bool]]:
     """For each argument and result, whether backward fails once its version has moved."""
     outputs = run.outputs()
+    returns_views = any(output._is_view() and _sharing_counter(output, run) for output in outputs)
 
     def needed(tensor: Tensor) -> bool:
         with _bumped(tensor):
-            return _MODIFIED in run.backward(outputs)
+            error = run.backward(outputs)
+        return _MODIFIED in error or (_VIEW_MODIFIED in error and not returns_views)
 
     # An argument that is saved and then written by the call itself fails with no help.
     spoiled = _MODIFIED in run.backward(outputs)
@@ -206,11 +222,11 @@ def _observe_integers(subject: Subject, sample: Sample, seen: Observation) -> No
 
 def _overlap(subject: Subject, sample: Sample, place: Place) -> str | None:
     def expanded(tensor: Tensor) -> Tensor:
-        return tensor[:1].expand_as(tensor) if tensor.dim() and tensor.is_floating_point() else tensor
+        return tensor.flatten()[0].clone().expand_as(tensor)
 
     try:
-        Run(subject, sample, None, expanded)
+        Run(subject, sample, (), expanded)
     except REFUSALS as error:
         return "write" if "single memory location" in str(error) else None
-    run = _attempt(subject, sample, place, expanded)
+    run = _attempt(subject, sample, [place], expanded)
     return "backward" if run and run.outputs() and "single memory location" in run.backward(run.outputs()) else None

@@ -21,15 +21,19 @@ _PRODUCTS = [
     call(MATRIX, VECTOR),
     call(VECTOR, VECTOR),
 ]
+_COMPLEX = torch.complex(IMAGE, IMAGE)
+# A transform pads a copy when it is asked for more points than there are.
+_TRANSFORMS = [call(it, points) for it in (IMAGE, _COMPLEX) for points in (None, 6, 8, (6, 6), (8, 8))]
+_KEYS = [0, index(1).numpy()[0], slice(1), (0, 1), mask(2, 3), index(2, below=2), (0, index(2))]
 _SIZES = [call((3, 4)), call(3)]
 _SCATTERED = call(MATRIX, 1, index(3, 2), real(3, 2))
 _INDEXED = call(MATRIX, 0, index(2), real(2, 4))
-_LISTS = [call([MATRIX, MATRIX]), call([BATCH, BATCH, BATCH])]
+_LISTS = [call([VECTOR, VECTOR]), call([MATRIX, MATRIX]), call([BATCH, BATCH, BATCH])]
 
 # Keys are separated by spaces.
 SAMPLES: dict[str, list[Call]] = {
     "add sub rsub mul div true_divide floor_divide remainder fmod pow float_power maximum minimum atan2": BINARY,
-    "eq ne lt le gt ge equal allclose isclose copy type_as is_same_size is_set_to": BINARY,
+    "eq ne lt le gt ge equal allclose isclose copy is_same_size is_set_to": BINARY,
     "bitwise_and bitwise_or bitwise_xor": [call(index(3, 4), index(3, 4)), call(mask(3, 4), mask(4))],
     "bitwise_not": [call(index(3, 4)), call(mask(3, 4))],
     "matmul linalg.matmul": _PRODUCTS,
@@ -65,6 +69,12 @@ SAMPLES: dict[str, list[Call]] = {
     "Tensor.where": [call(MATRIX, mask(3, 4), MATRIX)],
     "torch.polygamma special.polygamma": [call(1, MATRIX)],
     "cdist": [call(MATRIX, MATRIX), call(BATCH, BATCH), call(real(2, 30, 4), real(2, 30, 4)), call(BATCH, BATCH, 1)],
+    "matrix_power linalg.matrix_power": [call(real(3, 3), 2), call(real(2, 3, 3), 3)],
+    "svd_lowrank pca_lowrank": [call(real(5, 4), 2)],
+    "cov corrcoef": [call(MATRIX)],
+    "linalg.tensorsolve": [call(torch.eye(4).reshape(2, 2, 4), real(2, 2))],
+    "stft": [call(real(2, 16), 8, window=real(8), return_complex=True)],
+    **{f"fft.{it}fft fft.{it}fft2 fft.{it}fftn": _TRANSFORMS for it in ("", "i", "r", "ir", "h", "ih")},
     # Shapes and views.
     "view reshape": [call(BATCH, (6, 4)), call(BATCH, -1)],
     "view_as reshape_as": [call(BATCH, real(6, 4)), call(MATRIX, real(3, 2, 2))],
@@ -72,7 +82,9 @@ SAMPLES: dict[str, list[Call]] = {
     "unflatten": [call(BATCH, 2, (2, 2))],
     "expand broadcast_to": [call(real(3, 1), (3, 4)), call(MATRIX, (2, 3, 4))],
     "expand_as": [call(real(3, 1), MATRIX), call(MATRIX, BATCH)],
-    "broadcast_tensors": [call(real(3, 1), VECTOR)],
+    "broadcast_tensors": [call(real(3, 1), VECTOR), call(MATRIX, VECTOR)],
+    "atleast_1d atleast_2d atleast_3d": [call(SCALAR), call(BATCH)],
+    "sum_to_size": [call(BATCH, (3, 4)), call(MATRIX, (1, 4))],
     "meshgrid": [call(VECTOR, VECTOR, indexing="ij"), call([VECTOR, VECTOR], indexing="xy")],
     "repeat tile": [call(MATRIX, (2, 1)), call(MATRIX, (2, 2, 2))],
     "repeat_interleave": [call(MATRIX, 2), call(MATRIX, 2, 1), call(MATRIX, index(3) + 1, 0)],
@@ -87,20 +99,16 @@ SAMPLES: dict[str, list[Call]] = {
     "chunk unsafe_chunk tensor_split": [call(BATCH, 2, 2), call(BATCH, 3, 1)],
     "split unsafe_split split_with_sizes unsafe_split_with_sizes": [call(BATCH, 2, 2), call(BATCH, [1, 3], 2)],
     "unbind": [call(MATRIX), call(BATCH, 1)],
-    "cat stack hstack vstack": _LISTS,
+    "cat stack hstack vstack dstack column_stack": _LISTS,
+    "cartesian_prod block_diag": [call(VECTOR, VECTOR)],
     "roll": [call(BATCH, 1), call(BATCH, 1, 1), call(BATCH, (1, 1), (1, 2))],
     "flip": [call(BATCH, (1,))],
     "diag": [call(VECTOR), call(real(3, 3))],
     "diff": [call(BATCH), call(BATCH, dim=1), call(MATRIX, prepend=MATRIX, append=MATRIX)],
-    "real imag conj": [call(torch.complex(MATRIX, MATRIX))],
+    "real imag conj conj_physical": [call(MATRIX), call(_COMPLEX)],
     # Indexing.
-    "Tensor.__getitem__": [
-        call(BATCH, key)
-        for key in (0, slice(1), Ellipsis, None, (0, 1), mask(2, 3), index(2, below=2), (slice(None), index(2)))
-    ],
-    "Tensor.__setitem__": [
-        call(BATCH, key, VECTOR) for key in (0, slice(1), (0, 1), mask(2, 3), index(2, below=2), (0, index(2)))
-    ],
+    "Tensor.__getitem__": [call(BATCH, key) for key in (*_KEYS, None)],
+    "Tensor.__setitem__": [call(BATCH, key, VECTOR) for key in _KEYS],
     "gather": [call(MATRIX, 1, index(3, 2))],
     "index_select": [call(BATCH, 1, index(2))],
     "take_along_dim": [call(MATRIX, index(3, 2), 1)],
@@ -142,7 +150,12 @@ SAMPLES: dict[str, list[Call]] = {
     "new_tensor": [call(MATRIX, [1, 2]), call(MATRIX, VECTOR)],
     "vander": [call(VECTOR)],
     # Conversions.
-    "clone contiguous detach detach_copy cpu numpy tolist float double half bfloat16 long int short bool byte": UNARY,
+    "clone detach detach_copy contiguous cpu numpy tolist": UNARY,
+    "float double half bfloat16 long int short char bool byte": [
+        call(MATRIX.to(getattr(torch, dtype)))
+        for dtype in ("float", "double", "half", "bfloat16", "long", "int", "short", "int8", "bool", "uint8")
+    ],
+    "type_as": [call(VECTOR, MATRIX), call(MATRIX, VECTOR.double())],
     "Tensor.to": [call(MATRIX, "cpu"), call(MATRIX, torch.float32), call(MATRIX, torch.float64), call(MATRIX, VECTOR)],
     "Tensor.type": [call(MATRIX), call(MATRIX, torch.float32), call(MATRIX, torch.float64)],
     # Python values.

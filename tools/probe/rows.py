@@ -5,9 +5,8 @@ from __future__ import annotations
 import warnings
 
 import torch
-from torch import nn
-
 from gradguard.libraries.table import Row, Signature
+from torch import nn
 
 from . import catalogue, summary
 from .calls import Sample
@@ -17,7 +16,7 @@ from .variations import variations
 
 # The number of their results depends on the values or shapes given.
 _SEQUENCES = ("split", "chunk", "unbind", "meshgrid", "broadcast_tensors", "_foreach_", "gradient", "unravel_index")
-_SEQUENCES_BY_NAME = ("where", "nonzero", "atleast_1d", "atleast_2d", "atleast_3d")
+_SEQUENCES_BY_NAME = ("where", "nonzero", "atleast_1d", "atleast_2d", "atleast_3d", "histogramdd")
 
 
 def operation_row(name: str, key: str) -> Row | None:

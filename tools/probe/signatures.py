@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-
 from gradguard.libraries.table import Signature
 
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+_ENUMERATIONS = {"dtype", "layout", "memory_format"}  # a schema gives their defaults as bare numbers
 _FACTORY_OPTIONS = ("dtype", "device", "requires_grad")
 
 
@@ -51,6 +51,9 @@ def of_operation(name: str, function: Callable[..., Any], arity: int) -> Signatu
     plain = declared(*("input", "other")[:arity])
     if short.startswith("__"):
         return plain
+    if owner == "torch.nn.init":
+        # The old spellings, without the underscore, pass *args on.
+        return of_python(getattr(torch.nn.init, short.removesuffix("_") + "_"))
     if inspect.isfunction(function):
         return of_python(_undispatched(function))
     prefix = owner.removeprefix("torch.") + "_" if owner in ("torch.linalg", "torch.fft", "torch.special") else ""
@@ -106,7 +109,7 @@ def _of_overloads(overloads: list[list[Any]], method: bool) -> Signature:
     defaults: dict[str, object] = {}
     for argument in (argument for overload in overloads for argument in overload):
         slot = keywords.setdefault(_public(argument.name), _public(argument.name))
-        if argument.has_default_value():
+        if argument.has_default_value() and argument.name not in _ENUMERATIONS:
             defaults.setdefault(slot, argument.default_value)
     keywords |= {spelling: keywords[name] for spelling, name in _NUMPY_SPELLINGS.items() if name in keywords}
     # A lone list of sizes may be spread out: `x.view(2, 3)`.

@@ -5,15 +5,14 @@ from __future__ import annotations
 import copy
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-
 from gradguard.libraries.facts import Feature
 from gradguard.libraries.table import Signature
+from torch import Tensor, nn
 
 from .calls import Call, Sample, tensors_in
 
@@ -46,17 +45,17 @@ class Subject:
 
 
 class Run:
-    """One call, in which only the tensor at `needing_grad` needs grad."""
+    """One call, in which only the tensors at `needing_grad` need grad."""
 
     def __init__(
         self,
         subject: Subject,
         sample: Sample,
-        needing_grad: Place | None = None,
+        needing_grad: Sequence[Place] = (),
         layout: Callable[[Tensor], Tensor] = lambda tensor: tensor,
     ) -> None:
         torch.default_generator.manual_seed(0)
-        self.leaf: Tensor | None = None
+        self.leaves: list[Tensor] = []
         call = self._fresh(sample.call, subject.signature, needing_grad, layout)
         self.arguments = places(call, subject.signature)
         self.state: dict[Place, Tensor] = {}
@@ -65,9 +64,9 @@ class Run:
             function = module = subject.build(sample)
             named = itertools.chain(module.named_parameters(), module.named_buffers())
             self.state = {(name, 0): tensor for name, tensor in named if not _LATER_LAYER.search(name)}
-            if needing_grad in self.state:
-                self.leaf = self.state[needing_grad].requires_grad_()
+            self.leaves += [self.state[place].requires_grad_() for place in needing_grad if place in self.state]
         self.tensors = self.arguments | self.state
+        self.rank = max((tensor.dim() for tensor in self.arguments.values()), default=None)
         before = {place: (tensor._version, tensor.grad_fn) for place, tensor in self.tensors.items()}
         self.returned = function(*call.args, **call.kwargs)
         if self.returned is NotImplemented:
@@ -76,11 +75,10 @@ class Run:
         self.unrecorded = [place for place in self.written if self.tensors[place].grad_fn is before[place][1]]
 
     def _fresh(
-        self, call: Call, signature: Signature, needing_grad: Place | None, layout: Callable[[Tensor], Tensor]
+        self, call: Call, signature: Signature, needing_grad: Sequence[Place], layout: Callable[[Tensor], Tensor]
     ) -> Call:
         call = call.map(lambda tensor: tensor.detach().clone(memory_format=torch.contiguous_format))
-        if needing_grad in (given := places(call, signature)):
-            self.leaf = given[needing_grad].requires_grad_()
+        self.leaves += [it.requires_grad_() for place, it in places(call, signature).items() if place in needing_grad]
         # The second copy is no leaf, so it may be written.
         return call.map(lambda tensor: layout(tensor.clone()))
 
@@ -92,10 +90,9 @@ class Run:
 
     def backward(self, outputs: list[Tensor], retain_graph: bool = True) -> str:
         """The error that backward raises, or the empty string."""
-        assert self.leaf is not None
         try:
             seeds = [torch.ones_like(output) for output in outputs]
-            torch.autograd.grad(outputs, [self.leaf], seeds, retain_graph=retain_graph, allow_unused=True)
+            torch.autograd.grad(outputs, self.leaves, seeds, retain_graph=retain_graph, allow_unused=True)
         except RuntimeError as error:
             return str(error)
         return ""

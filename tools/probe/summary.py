@@ -15,6 +15,12 @@ from .observe import Observation, SeenResult
 
 # Free text, or values whose kind says nothing of what is saved.
 _NEVER_SPLIT = {"equation", "kernel_size", "stride", "dilation", "output_size", "size", "scale_factor", "shape"}
+# Leaving these out settles facts, though giving them does not.
+_ALWAYS_SPLIT = {"attn_mask", "n", "s"}
+# A call with more slots than this is a whole block, where only the last bias could escape being freed.
+_MOST_SLOTS_FOR_FREES = 4
+# Facts that are worth a split on one slot only.
+_DECIDED_BY: dict[Hashable, str] = {"rank": "keepdim", "family": "rounding_mode"}
 
 
 def tree(seen: list[Observation], used: frozenset[str] = frozenset()) -> Row:
@@ -25,10 +31,11 @@ def tree(seen: list[Observation], used: frozenset[str] = frozenset()) -> Row:
         if slot not in used and slot.removeprefix("self.") not in _NEVER_SPLIT and len(_groups(seen, [slot])) > 1
     ]
     explained = _disputed(seen) - {fact for group in _groups(seen, slots).values() for fact in _disputed(group)}
-    if "keepdim" not in slots:
-        explained.discard("rank")
-    if not explained:
-        return _encoded(_merge(seen))
+    explained -= {fact for fact, slot in _DECIDED_BY.items() if slot not in slots}
+    forced = [slot for slot in slots if slot in _ALWAYS_SPLIT]
+    if not explained and not forced:
+        leaf: Row = _encoded(_merge(seen))
+        return leaf
 
     def left_over(slot: str) -> tuple[int, int]:
         # A slot without which nothing explains the facts comes before one that merely goes along with them.
@@ -36,7 +43,8 @@ def tree(seen: list[Observation], used: frozenset[str] = frozenset()) -> Row:
         needed = any(_disputed(group) & explained for group in others)
         return not needed, sum(len(it) * len(_disputed(it) & explained) for it in _groups(seen, [slot]).values())
 
-    best = "keepdim" if explained == {"rank"} else min(slots, key=left_over)
+    deciding = [slot for fact, slot in _DECIDED_BY.items() if explained == {fact}]
+    best = min(forced or deciding or slots, key=left_over)
     otherwise = tree(seen, used | {best})
     cases = {key: tree(group, used | {best}) for (key,), group in sorted(_groups(seen, [best]).items())}
     cases = {key: case for key, case in cases.items() if json.dumps(case) != json.dumps(otherwise)}
@@ -60,10 +68,11 @@ def _disputed(seen: list[Observation]) -> set[Hashable]:
 
 def _facts(it: Observation) -> Iterator[tuple[Hashable, Hashable]]:
     yield "nesting", it.nesting
-    if it.frees is not None:
+    if it.frees is not None and len(it.grad_from) <= _MOST_SLOTS_FOR_FREES:
         yield "frees", it.frees
     if it.results:
         yield "rank", it.results[0].keeps_rank
+        yield "family", _family(it.results[0].families)
     yield from ((("alias", index), result.alias) for index, result in enumerate(it.results))
     yield from ((("writes", slot), written) for slot, written in it.writes.items())
     yield from ((("grad", slot), flows) for slot, flows in it.grad_from.items())
@@ -107,8 +116,9 @@ def _merge_saves(seen: list[Observation], what: str | int, grad_from: tuple[str,
 
 def _merge_result(seen: list[SeenResult]) -> Result:
     aliases = Counter(it.alias for it in seen if it.alias)
-    # A broadcast that happens to add nothing returns a plain view, or the argument itself.
-    alias: Any = max(aliases, key=lambda it: (it[0] == "expand", aliases[it]), default=(None, None))
+    alias: Any = max(aliases, key=aliases.__getitem__, default=(None, None))
+    if len({sort for sort, _ in aliases}) > 1:
+        alias = "view", alias[1]  # the sort that claims least
     return Result(
         family=_family(pair for it in seen for pair in it.families),
         differentiable=any(it.differentiable for it in seen),

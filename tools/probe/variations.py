@@ -16,10 +16,12 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "padding_mode": ("zeros", "reflect", "replicate", "circular", "border", "reflection"),
     "rounding_mode": (None, "floor", "trunc"),
     "max_norm": (None, 0.5),
+    "inplace": (None,),
     "approximate": ("none", "tanh"),
 }
 # Flags that change nothing that autograd sees, or only make sense together with another shape.
 _LEFT_ALONE = {"non_blocking", "check_errors", "count_include_pad", "ceil_mode", "sparse", "sparse_grad", "implicit"}
+_LEFT_ALONE |= {"src_is_causal", "tgt_is_causal", "memory_is_causal"}
 _MOST_FLAGS_COMBINED = 3
 
 
@@ -36,7 +38,7 @@ def variations(subject: Subject, sample: Sample, method: bool) -> Iterator[Sampl
 
 def _settings(call: Call, signature: Signature) -> Iterator[Call]:
     """The call itself, then with other flags and modes."""
-    values = dict.fromkeys(signature.keywords.values()) | dict(signature.defaults) | call.bind(signature)
+    values = call.values(signature)
     flags = [slot for slot, value in values.items() if isinstance(value, bool) and slot not in _LEFT_ALONE]
     for count in range(len(flags) + 1 if len(flags) <= _MOST_FLAGS_COMBINED else 2):
         for flipped in itertools.combinations(flags, count):
