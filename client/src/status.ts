@@ -1,11 +1,14 @@
 // The status bar item, shown beside Python files.
 
 import * as vscode from "vscode";
-import type { Choice } from "./python";
+import type { Choice, Python } from "./python";
 
 export class Status implements vscode.Disposable {
   private readonly item = vscode.window.createStatusBarItem("gradguard.status", vscode.StatusBarAlignment.Right);
-  private readonly listener = vscode.window.onDidChangeActiveTextEditor(() => this.followEditor());
+  private readonly listeners = vscode.Disposable.from(
+    vscode.window.onDidChangeActiveTextEditor(() => this.followEditor()),
+    vscode.window.onDidChangeActiveNotebookEditor(() => this.followEditor()),
+  );
 
   constructor() {
     this.item.name = "gradguard";
@@ -18,10 +21,9 @@ export class Status implements vscode.Disposable {
   }
 
   running({ server, fallback, folders }: Choice): void {
-    const pythons = folders.size > 1 ? [...folders].map(([folder, python]) => [folder.name, python] as const) : [];
-    const lines = (pythons.length ? pythons : [["your code", fallback] as const]).map(
-      ([name, python]) => `Checking ${name} against Python ${python.version} (${python.path})`,
-    );
+    const describe = (name: string, { version, path }: Python) => `Checking ${name} against Python ${version} (${path})`;
+    const lines = [...folders].map(([folder, python]) => describe(folder.name, python));
+    if (!lines.length) lines.push(describe("open files", fallback));
     if (!server.fixes) {
       lines.push(`Quick fixes are not available on ${server.path}. Set gradguard.serverPython to another CPython.`);
     }
@@ -34,7 +36,7 @@ export class Status implements vscode.Disposable {
 
   dispose(): void {
     this.item.dispose();
-    this.listener.dispose();
+    this.listeners.dispose();
   }
 
   private set(icon: string, tooltip: string, background?: vscode.ThemeColor): void {
@@ -44,7 +46,8 @@ export class Status implements vscode.Disposable {
   }
 
   private followEditor(): void {
-    if (vscode.window.activeTextEditor?.document.languageId === "python") this.item.show();
+    const { activeTextEditor, activeNotebookEditor } = vscode.window;
+    if (activeTextEditor?.document.languageId === "python" || activeNotebookEditor) this.item.show();
     else this.item.hide();
   }
 }

@@ -71,6 +71,22 @@ test("a wrong interpreter is named, and the server starts once the setting is me
   });
 });
 
+test("the interpreter follows the Python extension's choice", async (t) => {
+  const folder = scratchFolder(t);
+  const standIn = path.join(folder, "extensions/ms-python.python-1.0.0");
+  fs.cpSync(path.join(import.meta.dirname, "programs/python-extension"), standIn, { recursive: true });
+  const [first, second] = ["first", "second"].map((name) => barePython(path.join(folder, name)));
+  const settings = path.join(folder, "project/.vscode/settings.json");
+  write(settings, { "python.selected": first });
+  await inWorkbench(folder, {}, async (code) => {
+    await code.open("model.py");
+    await code.status.and(code.page.locator(`[aria-label*="${first}"]`)).waitFor();
+    write(settings, { "python.selected": second });
+    await code.status.and(code.page.locator(`[aria-label*="${second}"]`)).waitFor();
+    await code.squiggles.waitFor();
+  });
+});
+
 test("nothing in an untrusted workspace is run", async (t) => {
   const folder = scratchFolder(t);
   const [project, marker] = [path.join(folder, "project"), path.join(folder, "ran")];

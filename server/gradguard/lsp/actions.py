@@ -20,7 +20,7 @@ from gradguard.lsp.worker import Priority
 from gradguard.rules.finding import Finding
 
 if TYPE_CHECKING:
-    from gradguard.fixes.fix import Edit, Fix
+    from gradguard.fixes import Edit, Fix
 
 QUICK_FIX = types.CodeActionKind.QuickFix
 FIX_ALL = "source.fixAll.gradguard"
@@ -107,8 +107,9 @@ def _fix_all(checker: Checker, path: Path, within: Text | None) -> tuple[list[Ed
 
     workspace, checked = checker.projects.workspace(path), checker.check(path)
     own = [finding for finding in checked.findings if finding.place.path == path]
-    wanted = {each for each in own if within is None or checked.layouts[path].span(each.place).text is within}
-    edits = fix_all(workspace, [path], unsafe=False, wanted=wanted.__contains__)
+    own = [each for each in own if within is None or checked.layouts[path].span(each.place).text is within]
+    wanted = {(each.rule, each.place) for each in own}
+    edits = fix_all(workspace, [path], unsafe=False, wanted=lambda finding: (finding.rule, finding.place) in wanted)
     return [edit for each in edits.values() for edit in each], checker.projects.layouts(workspace, edits)
 
 

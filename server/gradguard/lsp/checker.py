@@ -19,7 +19,7 @@ from gradguard.lsp.worker import Priority, Worker
 from gradguard.rules.finding import Finding
 
 if TYPE_CHECKING:
-    from gradguard.fixes.fix import Fix
+    from gradguard.fixes import Fix
 
 log = logging.getLogger(__name__)
 
