@@ -73,8 +73,11 @@ SAMPLES: dict[str, list[Call]] = {
     "F.multi_head_attention_forward": [
         call(BATCH, BATCH, BATCH, 4, 2, real(12, 4), real(12), None, None, False, 0.0, real(4, 4), VECTOR)
     ],
-    "F.linear_cross_entropy": [call(MATRIX, real(5, 4), index(3))],
-    "F.ctc_loss": [ALIGNED],
+    "F.linear_cross_entropy": [
+        call(MATRIX, real(5, 4), index(3), options=it) for it in (None, torch.nn.LinearCrossEntropyOptions())
+    ],
+    "F.ctc_loss": [ALIGNED, call(*ALIGNED.args, zero_infinity=True)],
+    "F.multi_margin_loss": [CLASSIFIED[0], call(MATRIX, index(3), weight=VECTOR)],
     "F.mse_loss F.l1_loss F.smooth_l1_loss F.huber_loss F.kl_div F.soft_margin_loss F.poisson_nll_loss": PAIRS,
     "F.binary_cross_entropy": [*PAIRS, call(MATRIX, MATRIX, MATRIX)],
     "F.binary_cross_entropy_with_logits": [*PAIRS, call(MATRIX, MATRIX, MATRIX, pos_weight=VECTOR)],

@@ -71,7 +71,7 @@ SAMPLES: dict[str, list[Sample]] = {
     "NLLLoss NLLLoss2d": _each(call(), *CLASSIFIED) + _each(call(VECTOR), *CLASSIFIED),
     "CrossEntropyLoss": _each(call(), *CLASSIFIED, PAIRS[0]) + _each(call(VECTOR), *CLASSIFIED),
     "LinearCrossEntropyLoss": _each(call(4, 3), CLASSIFIED[0]),
-    "CTCLoss": _each(call(), ALIGNED),
+    "CTCLoss": _each(call(), ALIGNED) + _each(call(zero_infinity=True), ALIGNED),
     "TripletMarginLoss TripletMarginWithDistanceLoss": _each(call(), call(MATRIX, MATRIX, MATRIX)),
     "AdaptiveLogSoftmaxWithLoss": _each(call(4, 3, [2], div_value=2.0), CLASSIFIED[0]),
 }

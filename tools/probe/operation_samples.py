@@ -24,7 +24,7 @@ _PRODUCTS = [
 _COMPLEX = torch.complex(IMAGE, IMAGE)
 # A transform pads a copy when it is asked for more points than there are.
 _TRANSFORMS = [call(it, points) for it in (IMAGE, _COMPLEX) for points in (None, 6, 8, (6, 6), (8, 8))]
-_KEYS = [0, index(1).numpy()[0], slice(1), (0, 1), mask(2, 3), index(2, below=2), (0, index(2))]
+_KEYS = [0, index(1).numpy()[0], slice(1), (0, 1), [0, 1], mask(2, 3), index(2, below=2), (0, index(2))]
 _SIZES = [call((3, 4)), call(3)]
 _SCATTERED = call(MATRIX, 1, index(3, 2), real(3, 2))
 _INDEXED = call(MATRIX, 0, index(2), real(2, 4))
@@ -50,8 +50,9 @@ SAMPLES: dict[str, list[Call]] = {
     "sum nansum mean nanmean prod amax amin logsumexp std var std_mean var_mean": _REDUCTION,
     "all any argmax argmin median nanmedian count_nonzero": _REDUCTION,
     "max min": [*_REDUCTION, *BINARY],
-    "norm": [call(BATCH), call(BATCH, dim=1), *(call(BATCH, p, dim) for p in (1, 2) for dim in (None, -1, (1, 2)))],
-    "linalg.norm": [call(BATCH), call(BATCH, dim=1), call(BATCH, dim=(1, 2)), call(BATCH, 2, -1), call(VECTOR, 1)],
+    "norm": [call(MATRIX, "nuc"), *(call(BATCH, p, dim) for p in ("fro", 1, 2) for dim in (None, -1, (1, 2)))],
+    "linalg.matrix_norm": [call(MATRIX, order) for order in ("fro", "nuc", 1, 2)],
+    "linalg.norm": [call(BATCH), call(BATCH, dim=1), call(BATCH, dim=(1, 2)), call(BATCH, 2, -1), call(MATRIX, 2)],
     "linalg.vector_norm": [call(BATCH), call(BATCH, dim=1), call(BATCH, 1, (1, 2))],
     "softmax log_softmax special.softmax special.log_softmax cumsum cumprod logcumsumexp cummax cummin": [
         call(MATRIX, 1),
@@ -69,9 +70,9 @@ SAMPLES: dict[str, list[Call]] = {
     "Tensor.where": [call(MATRIX, mask(3, 4), MATRIX)],
     "torch.polygamma special.polygamma": [call(1, MATRIX)],
     "cdist": [call(MATRIX, MATRIX), call(BATCH, BATCH), call(real(2, 30, 4), real(2, 30, 4)), call(BATCH, BATCH, 1)],
-    "matrix_power linalg.matrix_power": [call(real(3, 3), 2), call(real(2, 3, 3), 3)],
+    "matrix_power linalg.matrix_power": [call(real(3, 3), 2), call(real(2, 3, 3), 3), call(torch.eye(3), -1)],
     "svd_lowrank pca_lowrank": [call(real(5, 4), 2)],
-    "cov corrcoef": [call(MATRIX)],
+    "cov corrcoef": [call(VECTOR), call(MATRIX)],
     "linalg.tensorsolve": [call(torch.eye(4).reshape(2, 2, 4), real(2, 2))],
     "stft": [call(real(2, 16), 8, window=real(8), return_complex=True)],
     **{f"fft.{it}fft fft.{it}fft2 fft.{it}fftn": _TRANSFORMS for it in ("", "i", "r", "ir", "h", "ih")},
@@ -111,15 +112,17 @@ SAMPLES: dict[str, list[Call]] = {
     "Tensor.__setitem__": [call(BATCH, key, VECTOR) for key in _KEYS],
     "gather": [call(MATRIX, 1, index(3, 2))],
     "index_select": [call(BATCH, 1, index(2))],
-    "take_along_dim": [call(MATRIX, index(3, 2), 1)],
-    "scatter scatter_add": [_SCATTERED],
+    "take_along_dim": [call(MATRIX, index(3, 2), 1), call(MATRIX, index(3, 2))],
+    "scatter": [_SCATTERED, *(call(*_SCATTERED.args, reduce=it) for it in ("add", "multiply"))],
+    "scatter_add": [_SCATTERED],
     "index_add index_copy": [_INDEXED],
     "index_fill": [call(MATRIX, 0, index(2), SCALAR)],
     "index_put": [call(MATRIX, (index(2),), VECTOR), call(MATRIX, (mask(3, 4),), SCALAR)],
     "masked_fill": [call(MATRIX, mask(3, 4), SCALAR), call(BATCH, mask(4), SCALAR)],
     "masked_scatter": [call(MATRIX, mask(3, 4), MATRIX)],
     "masked_select": [call(MATRIX, mask(3, 4))],
-    "nonzero unique unique_consecutive": UNARY,
+    "nonzero": UNARY,
+    "unique unique_consecutive": [*UNARY, call(BATCH, dim=1)],
     # Fills.
     "fill": [call(MATRIX, SCALAR)],
     "fill_diagonal": [call(real(3, 3), 0.0)],

@@ -15,8 +15,8 @@ from .observe import Observation, SeenResult
 
 # Free text, or values whose kind says nothing of what is saved.
 _NEVER_SPLIT = {"equation", "kernel_size", "stride", "dilation", "output_size", "size", "scale_factor", "shape"}
-# Leaving these out settles facts, though giving them does not.
-_ALWAYS_SPLIT = {"attn_mask", "n", "s"}
+# Some kinds of these settle the facts, though others leave them in doubt.
+_ALWAYS_SPLIT = {"attn_mask", "index", "n", "s", "ord"}
 # A call with more slots than this is a whole block, where only the last bias could escape being freed.
 _MOST_SLOTS_FOR_FREES = 4
 # Facts that are worth a split on one slot only.
