@@ -1,0 +1,2 @@
+taps: [encoder.0, encoder.2]
+penalty: square

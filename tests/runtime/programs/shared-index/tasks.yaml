@@ -1,0 +1,3 @@
+losses:
+  - objectives.NextItem
+  - objectives.Popularity

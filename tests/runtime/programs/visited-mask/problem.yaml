@@ -1,0 +1,2 @@
+stops: 6
+masking: masked_fill

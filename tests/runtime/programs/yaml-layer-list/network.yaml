@@ -1,0 +1,8 @@
+- {type: Conv1d, in_channels: 2, out_channels: 6, kernel_size: 3}
+- {type: BatchNorm1d, num_features: 6}
+- {type: ReLU}
+- {type: ChannelDrop, rate: 0.25}
+- {type: Conv1d, in_channels: 6, out_channels: 6, kernel_size: 3}
+- {type: Shift, amount: 0.1}
+- {type: Flatten}
+- {type: Linear, in_features: 36, out_features: 3}
