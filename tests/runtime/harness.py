@@ -8,6 +8,7 @@ import runpy
 import sys
 import tempfile
 import traceback
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -50,6 +51,7 @@ def _run_here(folder, watched, silent_writes, digests):
     os.chdir(folder)
     sys.dont_write_bytecode = True
     sys.excepthook = sys.__excepthook__
+    warnings.showwarning = lambda *details: print(warnings.formatwarning(*details[:4]), file=sys.stderr)
     random.seed(0)
     numpy.random.seed(0)
     torch.manual_seed(0)

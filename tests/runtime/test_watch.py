@@ -12,8 +12,9 @@ def fail():
 
 
 def test_tells_the_story_and_lets_the_error_through(capsys):
-    with pytest.raises(RuntimeError, match="modified by an inplace operation"), gradguard.watch():
+    with pytest.raises(RuntimeError, match="modified by an inplace operation") as raised, gradguard.watch():
         fail()
+    assert not [entry for entry in raised.traceback if "gradguard.runtime" in entry.frame.f_globals["__name__"]]
     assert "by `add_`\n      y += 1\n" in capsys.readouterr().err
 
 

@@ -13,9 +13,9 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
-from types import ModuleType, TracebackType
+from types import ModuleType
 
-from gradguard.runtime.stacks import STAND_IN, owner
+from gradguard.runtime.stacks import hide_own_frames
 
 
 def run_program(target: str, arguments: Sequence[str], *, is_module: bool, silent_writes: bool) -> int:
@@ -36,7 +36,7 @@ def run_program(target: str, arguments: Sequence[str], *, is_module: bool, silen
         except SystemExit:
             raise
         except BaseException as error:
-            _hide_own_frames(error, set())
+            hide_own_frames(error)
             sys.excepthook(type(error), error, error.__traceback__)
             if isinstance(error, ModuleNotFoundError) and error.name == "torch":
                 print("gradguard: install gradguard in the environment that has torch.", file=sys.stderr)
@@ -96,23 +96,3 @@ class _AfterTorchImport:
 
         vars(spec.loader)["exec_module"] = execute_and_call
         return spec
-
-
-def _hide_own_frames(error: BaseException | None, seen: set[int]) -> None:
-    if error is None or id(error) in seen:
-        return
-    seen.add(id(error))
-    kept: list[TracebackType] = []
-    entry = error.__traceback__
-    while entry is not None:
-        code = entry.tb_frame.f_code
-        if owner(code.co_filename) != "gradguard" and code.co_name != STAND_IN:
-            kept.append(entry)
-        elif len(kept) > 1 and kept[-1].tb_frame.f_code.co_name == "handle_torch_function":
-            del kept[-2:]  # torch handed the call to the watcher, which then made it again
-        entry = entry.tb_next
-    for entry, following in zip(kept, [*kept[1:], None], strict=False):
-        entry.tb_next = following
-    error.__traceback__ = kept[0] if kept else None
-    _hide_own_frames(error.__cause__, seen)
-    _hide_own_frames(error.__context__, seen)

@@ -83,8 +83,17 @@ def _own_lines(stack: Stack) -> list[int]:
 
 
 def _where(line: Line) -> str:
+    if cell := _notebook_cell(line[0]):
+        return f"{cell}, line {line[1]}"
     path, here = Path(line[0]), Path.cwd()
     return f"{path.relative_to(here) if path.is_relative_to(here) else path}:{line[1]}"
+
+
+def _notebook_cell(path: str) -> str | None:
+    """IPython's own name for the cell that it runs under this file name: "Cell In[3]"."""
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    name_of = getattr(getattr(shell, "compile", None), "format_code_name", lambda path: None)
+    return " ".join(name_of(path) or ()) or None
 
 
 def _code(line: Line) -> str:

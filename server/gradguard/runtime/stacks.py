@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from functools import cache
 from pathlib import PurePath
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any, Literal
 
 Owner = Literal["user", "package", "torch", "python", "gradguard"]
@@ -60,3 +60,24 @@ def stand_in(frame: FrameType) -> FunctionType:
     Warnings are shown at their caller's line, and filtered by its module, so that caller must not be gradguard.
     """
     return FunctionType(_code_at(frame.f_code.co_filename, frame.f_lineno or 0), frame.f_globals)
+
+
+def hide_own_frames(error: BaseException | None, seen: frozenset[int] = frozenset()) -> None:
+    """Leaves the traceback as it would be without gradguard."""
+    if error is None or id(error) in seen:
+        return
+    seen |= {id(error)}
+    kept: list[TracebackType] = []
+    entry = error.__traceback__
+    while entry is not None:
+        code = entry.tb_frame.f_code
+        if owner(code.co_filename) != "gradguard" and code.co_name != STAND_IN:
+            kept.append(entry)
+        elif len(kept) > 1 and kept[-1].tb_frame.f_code.co_name == "handle_torch_function":
+            del kept[-2:]  # torch handed the call to the watcher, which then made it again
+        entry = entry.tb_next
+    for entry, following in zip(kept, [*kept[1:], None], strict=False):
+        entry.tb_next = following
+    error.__traceback__ = kept[0] if kept else None
+    for earlier in {id(each): each for each in (error.__cause__, error.__context__)}.values():
+        hide_own_frames(earlier, seen)

@@ -18,7 +18,7 @@ from torch.overrides import handle_torch_function
 from gradguard.runtime import graph, modes
 from gradguard.runtime.calls import CallMode, Recorder, is_being_traced, unobserved, version_of
 from gradguard.runtime.engine import WatchedEngine
-from gradguard.runtime.stacks import capture
+from gradguard.runtime.stacks import capture, hide_own_frames
 from gradguard.runtime.steps import Steps
 from gradguard.runtime.writes import note_attachment, site_of
 
@@ -62,7 +62,11 @@ def watching(*, silent_writes: bool) -> Iterator[None]:
         stack.callback(setattr, recorder, "active", False)  # for threads that go on
         stack.callback(modes.switch_off)
         modes.switch_on(mode)
-        yield
+        try:
+            yield
+        except Exception as error:
+            hide_own_frames(error)
+            raise
 
 
 def _modes_see_item_assignment() -> bool:
