@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
-from gradguard.analysis.results import Report, Suspect, Trial
-from gradguard.rules.story import Insight, Save
+from gradguard.analysis import inspection
+from gradguard.analysis.files import Files
+from gradguard.analysis.imports import ImportIndex
+from gradguard.analysis.planning import Plan
+from gradguard.analysis.results import Cancelled, Report, Suspect, Trial
+from gradguard.analysis.running import Outcomes
+from gradguard.analysis.stories import SEVERITIES
+from gradguard.rules import finding_for
+from gradguard.rules.finding import Finding
+from gradguard.rules.related import squiggle
+from gradguard.rules.story import Insight, Save, Story
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
-from gradguard.source.text import Source
+from gradguard.source.text import Place, Source, SourceError
+
+# Each call in the checked code takes the interpreter about twenty frames.
+RECURSION_LIMIT = 6000
 
 
 class Workspace:
@@ -19,44 +33,149 @@ class Workspace:
         self.root, self.settings, self.environment = root, settings, environment
         # Polled during every long call; when it returns true, that call raises Cancelled.
         self.cancelled: Callable[[], bool] = lambda: False
+        self._files = Files(root, settings, environment)
+        self._index = ImportIndex(self._files, self._poll)
+        self._outcomes = Outcomes(self._files, self._poll)
+        self._traced = Outcomes(self._files, self._poll, trace=True)
+        self._reads: dict[Path, set[Path]] = {}
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
 
     def set_text(self, path: Path, text: str | None) -> None:
         """Use this Python text in place of the file's; None goes back to the disk."""
+        self._files.set_text(path, text)
+        self._index.changed(path, on_disk=False)
 
     def changed_on_disk(self, path: Path) -> None:
-        """A file was created, changed or deleted."""
+        """A file or a folder was created, changed or deleted."""
+        self._files.changed_on_disk(path)
+        self._index.changed(path, on_disk=True)
 
     def source(self, path: Path) -> Source:
         """The text that is analysed. Raises SourceError."""
-        raise NotImplementedError
+        return self._files.source(path)
 
     @property
     def ready(self) -> bool:
         """Whether callers in other files can be found without a long scan."""
-        return True
+        return self._index.ready
 
     def scan(self) -> None:
         """Index the workspace's imports. After Cancelled, it goes on where it stopped."""
+        self._index.scan()
 
     def check(self, path: Path, *, callers: bool = True) -> Report:
         """With `callers` false, other files' calls into this one are left out and no scan is made."""
-        return Report()
+        try:
+            plan = self._plan(path, self._outcomes, callers)
+        except SourceError as error:
+            return Report(error=error)
+        if path in self._files.open:
+            self._reads[path] = plan.searched.union(*(outcome.reads for outcome in plan.ran.values()))
+        return Report(self._findings(plan), tuple(outcome.run for outcome in plan.ran.values()))
 
     def depends_on(self, path: Path, other: Path) -> bool:
         """Whether an edit to `other` may change the report of `path`."""
-        return False
+        if path not in self._reads or other in self._reads[path]:
+            return True
+        return not self._reads[path].isdisjoint(imported := self._index.imported_by(other)) or path in imported
 
     def inspect(self, path: Path, line: int, column: int) -> Insight | None:
         """The tensor variable or in-place operation at a position. Never scans."""
-        return None
+        plan = self._quick_plan(path)
+        return plan and inspection.insight(plan, line, column)
 
     def saves(self, path: Path) -> list[Save]:
         """What the file's lines save for backward. Never scans."""
-        return []
+        plan = self._quick_plan(path)
+        return inspection.saves(plan) if plan else []
 
     def suspects(self, path: Path) -> list[Suspect]:
-        return []
+        """Every write in the file that could be to a tensor."""
+        self.scan()
+        plan = self._quick_plan(path)
+        return inspection.suspects(plan, self._findings(plan)) if plan else []
 
     def trial(self, path: Path, texts: Mapping[Path, str]) -> Trial:
         """Analyse `path` as if these files held these texts; the workspace is left as it was."""
-        raise NotImplementedError
+        files, callers = self._files, self.ready
+        before = {changed: (files.open.get(changed), files.parsed(changed)) for changed in texts}
+        outcomes = self._traced.fork() if texts else self._traced
+        try:
+            # The same entry points run as without the change, although it may remove the write that chose them.
+            baseline = self._plan(path, self._traced, callers)
+            for changed, text in texts.items():
+                self.set_text(changed, text)
+                files.survey(changed)
+            plan = self._plan(path, outcomes, callers) if texts else baseline
+            ran = [outcomes.get(entry) for entry in baseline.ran]
+            return Trial(
+                self._findings(plan),
+                sum(outcome.run.unknowns.total() for outcome in ran),
+                any(
+                    outcome.run.internal_error or outcome.run.budget_hit > baseline.ran[outcome.entry].run.budget_hit
+                    for outcome in ran
+                ),
+                {outcome.run.name: outcome.values for outcome in ran},
+                {outcome.run.name: outcome.reach for outcome in ran},
+                {outcome.run.name: outcome.stepped for outcome in ran},
+            )
+        except SourceError:
+            return Trial((), 0, True, {}, {}, {})
+        finally:
+            for changed, (source, survey) in before.items():
+                files.restore(changed, source, survey)
+                self._index.changed(changed, on_disk=False)
+
+    def _poll(self) -> None:
+        if self.cancelled():
+            raise Cancelled
+
+    def _plan(self, path: Path, outcomes: Outcomes, callers: bool) -> Plan:
+        plan = Plan(self._files, self._index, outcomes, path, callers)
+        if path in self._files.open:
+            outcomes.prune(path, set(plan.survey.units))
+        return plan
+
+    def _quick_plan(self, path: Path) -> Plan | None:
+        try:
+            return self._plan(path, self._outcomes, self.ready)
+        except SourceError:
+            return None
+
+    def _findings(self, plan: Plan) -> tuple[Finding, ...]:
+        """One write gives one finding, however many entry points reach it."""
+        best: dict[tuple[Path, int, int], Story] = {}
+        for story in plan.stories():
+            if any(place.path == plan.path for place in _places(story)):
+                at = squiggle(story)
+                key = (at.path, at.line, at.column)
+                if key not in best or _weight(story) < _weight(best[key]):
+                    best[key] = story
+        return tuple(self._finding(best[key], key[0]) for key in sorted(best))
+
+    def _finding(self, story: Story, home: Path) -> Finding:
+        def where(place: Place) -> str:
+            line = (
+                self.source(place.path).describe_line(place.line)
+                if place.path.suffix == ".ipynb"
+                else f"line {place.line}"
+            )
+            return line if place.path == home else f"{place.path.name} {line}"
+
+        return finding_for(story, where)
+
+
+def _weight(story: Story) -> tuple[int, bool, int]:
+    return SEVERITIES.index(story.severity), story.rule == "argument-write", len(story.assumptions)
+
+
+def _places(part: object) -> Iterator[Place]:
+    if isinstance(part, Place):
+        yield part
+    elif isinstance(part, tuple):
+        for inner in part:
+            yield from _places(inner)
+    elif is_dataclass(part):
+        for field in fields(part):
+            if field.name != "assumptions":
+                yield from _places(getattr(part, field.name))

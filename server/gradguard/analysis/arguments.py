@@ -1,0 +1,179 @@
+"""What an entry point is handed when no caller is in view."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+
+from gradguard.interpreter.choices import boolean, either_value
+from gradguard.interpreter.conditions import Variable
+from gradguard.interpreter.frames import Frame, Site
+from gradguard.interpreter.functions import Function
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class, Wrapped
+from gradguard.interpreter.sequences import tuple_of
+from gradguard.interpreter.unknowns import label_of
+from gradguard.interpreter.values import NONE, Args, Bound, Const, Value, is_none
+from gradguard.libraries.python.records import DATACLASS_CONSTRUCTOR, Field, declared_fields
+from gradguard.libraries.python.standard import Managed
+from gradguard.libraries.pytorch.modules import MODULE
+from gradguard.libraries.pytorch.tensors import Input, LikelyInput, argument_tensor, assume_grad, is_scalar_name
+
+_OPT_IN = re.compile(r"in_?place")
+_CONFIG_NAME = re.compile(r"^(config|cfg|conf)$|_config$")
+_SCALARS = frozenset({"int", "float", "str", "Size", "dtype", "device", "Literal"})
+_COLLECTIONS = frozenset({"list", "List", "Sequence", "dict", "Dict", "Mapping", "Iterable", "tuple", "Tuple"})
+MAX_CONFIG_DEPTH = 2
+
+
+def function_behind(value: Value | None) -> Function | None:
+    """The definition whose parameters say what a decorated function takes."""
+    while isinstance(value, (Bound, Managed, Wrapped)) or (isinstance(value, Function) and value.wraps):
+        value = value.wraps if isinstance(value, Function) else value.function
+    return value if isinstance(value, Function) else None
+
+
+def build(m: Machine, cls: Class, depth: int = 0) -> Value:
+    """An instance, with each flag undecided and each required argument as good a guess as the code allows."""
+    initialiser = cls.lookup(m, "__init__")
+    function, given = function_behind(initialiser), {}
+    if initialiser is DATACLASS_CONSTRUCTOR:
+        for name, annotation in declared_fields(cls).items():
+            default = cls.lookup(m, name)
+            if default is None or isinstance(
+                default := default.default if isinstance(default, Field) else default, Const
+            ):
+                given[name] = _setting(m, cls.scope or m.frame, name, annotation, default, cls, depth)
+    elif function is not None:
+        for parameter, default_node in function.parameters()[1:]:
+            default = function.default(m, default_node) if default_node else None
+            m.node = parameter
+            given[parameter.arg] = _setting(m, function.scope, parameter.arg, parameter.annotation, default, cls, depth)
+    m.node = cls.node or m.node
+    args = Args([], given)
+    if function is None or (function.node.args.vararg and not given):
+        args.spread = Input("a constructor argument that no caller shows", None)
+    return cls.call(m, args)
+
+
+def _flag(m: Machine, name: str, default: Value | None) -> Value:
+    if _OPT_IN.search(name):
+        return default or Const(False)
+    is_on = isinstance(default, Const) and bool(default.value)
+    return boolean(m, m.logic.fresh(Variable("setting", name, None, is_on)))
+
+
+def _is_flag(annotation: ast.expr | None, default: Value | None) -> bool:
+    if default is None:
+        return annotation is not None and label_of(annotation) == "bool"
+    return isinstance(default, Const) and isinstance(default.value, bool)
+
+
+def _setting(
+    m: Machine, scope: Frame, name: str, annotation: ast.expr | None, default: Value | None, owner: Class, depth: int
+) -> Value:
+    if _is_flag(annotation, default):
+        return _flag(m, name, default)
+    if default is not None and not (is_none(default) and name == "config"):
+        return default
+    kinds = _alternatives(annotation)
+    if kinds and all(label_of(kind) in _SCALARS or _is_none(kind) for kind in kinds):
+        return m.number()
+    if depth < MAX_CONFIG_DEPTH and (config := _config_class(m, scope, name, kinds, owner)):
+        return build(m, config, depth + 1)
+    value = Input("a constructor argument that no caller shows", None)
+    value.label = name
+    return value
+
+
+def _config_class(m: Machine, scope: Frame, name: str, kinds: list[ast.expr], owner: Class) -> Class | None:
+    named = [m.evaluate_in(scope, kind) for kind in kinds if isinstance(kind, (ast.Name, ast.Attribute))]
+    if not kinds and _CONFIG_NAME.search(name):
+        # The file's config class whose name is most like this class's.
+        candidates = [bound for bound in m.home.outline.binders if bound.endswith("Config")]
+        best = max(
+            candidates, key=lambda bound: (len(os.path.commonprefix([bound, owner.name])), -len(bound)), default=None
+        )
+        m.loader.note_read(m.home.outline, "")
+        named = [m.home.find(m, best) or NONE] if best else []
+    for cls in named:
+        is_record = isinstance(cls, Class) and (
+            cls.lookup(m, "__match_args__") or re.search("Config|Args|Options|Cfg", cls.name)
+        )
+        if isinstance(cls, Class) and is_record and cls.node and MODULE not in cls.mro:
+            return cls
+    return None
+
+
+def _is_none(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
+def _alternatives(annotation: ast.expr | None) -> list[ast.expr]:
+    if annotation is None:
+        return []
+    if isinstance(annotation, ast.Constant) and isinstance(annotation.value, str):
+        return [ast.copy_location(ast.Name(annotation.value.rpartition(".")[2]), annotation)]
+    if isinstance(annotation, ast.BinOp):
+        return _alternatives(annotation.left) + _alternatives(annotation.right)
+    if isinstance(annotation, ast.Subscript) and label_of(annotation) in ("Optional", "Union"):
+        return [
+            kind for inner in getattr(annotation.slice, "elts", [annotation.slice]) for kind in _alternatives(inner)
+        ]
+    return [annotation]
+
+
+def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, flags: dict[str, Value]) -> Args:
+    """`flags` holds the settings of an earlier call, which a second call repeats."""
+    given: dict[str, Value] = {}
+    for position, (parameter, default_node) in enumerate(function.parameters()[bound:]):
+        default = function.default(m, default_node) if default_node else None
+        name, site = parameter.arg, Site(function.scope, parameter, m.steps, None)
+        if _is_flag(parameter.annotation, default):
+            given[name] = flags[name] = flags.get(name) or _flag(m, name, default)
+        elif value := _input(m, name, site, _alternatives(parameter.annotation), default, is_forward, position == 0):
+            if default is not None and position > 0:
+                passed = flags[name] = flags.get(name) or _flag(m, f"{name} given", None)
+                value = either_value(m, passed.truth(m), value, NONE)
+            given[name] = value
+    args = Args([], given)
+    if function.node.args.vararg:
+        args.spread = (LikelyInput if is_forward else Input)("an argument that no caller shows", None)
+    return args
+
+
+def _input(
+    m: Machine, name: str, site: Site, kinds: list[ast.expr], default: Value | None, is_forward: bool, first: bool
+) -> Value | None:
+    """None keeps the default."""
+    if not is_none(default):
+        return None
+    kinds = [kind for kind in kinds if not _is_none(kind)]
+    tensors = [kind for kind in kinds if label_of(kind).endswith("Tensor") and not isinstance(kind, ast.Subscript)]
+    if tensors and (len(tensors) == len(kinds) or default is None):
+        return _tensor(m, name, site, label_of(tensors[0]))
+    inner = (
+        kinds[0].slice if kinds and isinstance(kinds[0], ast.Subscript) and label_of(kinds[0]) in _COLLECTIONS else None
+    )
+    parts = getattr(inner, "elts", [inner]) if inner else []
+    holds_tensors = bool(parts) and any(label_of(part).endswith("Tensor") for part in parts)
+    if holds_tensors and len(parts) > 1 and all(label_of(part).endswith("Tensor") for part in parts):
+        return tuple_of(m, *(_tensor(m, name, site, label_of(part)) for part in parts))
+    if default is not None and not first and (kinds or is_scalar_name(name) or not is_forward):
+        return None
+    if kinds and not holds_tensors and all(label_of(kind) in _SCALARS | _COLLECTIONS | {"ndarray"} for kind in kinds):
+        return m.number()
+    value = (LikelyInput if holds_tensors or (is_forward and not kinds) else Input)(
+        "an argument that no caller shows", site
+    )
+    value.label = name if not (first and is_forward and is_scalar_name(name)) else "input"
+    value.facts["==", None] = 0
+    return value
+
+
+def _tensor(m: Machine, name: str, site: Site, kind: str) -> Value:
+    tensor = argument_tensor(m, name, site)
+    tensor.family = {"LongTensor": "int", "IntTensor": "int", "BoolTensor": "bool"}.get(kind, tensor.family)
+    assume_grad(tensor)
+    return tensor

@@ -1,0 +1,122 @@
+"""Entry points, and how each kind is started."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from gradguard.analysis.arguments import build, function_behind, inputs_for
+from gradguard.autograd.backward import run_backward
+from gradguard.autograd.tape import Tape
+from gradguard.autograd.tensors import Operand
+from gradguard.interpreter.conditions import FALSE, TRUE
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class, Wrapped
+from gradguard.interpreter.values import Args, Value, is_none
+from gradguard.libraries.pytorch.engine import FUNCTION
+from gradguard.libraries.pytorch.modules import is_module
+from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
+from gradguard.libraries.stub_modules import stub
+
+# No loss is assumed of code whose name says that it serves inference, data or checkpoints.
+_NOT_TRAINED = re.compile(
+    r"(?i:post_?process|pre_?process|generat(e|ion)|predict(?!or|ion)|infer|eval(?!uate_actions)|visuali|beam|"
+    r"(^|_)(test|valid\w*|draw|plot|show|convert|load|save|export|init\w*|reset|fuse|prune|collate|tokenize|nms)(_|$))|"
+    r"(Processor|ProcessorFast|Warper|Criteria|Collator\w*|Dataset|Cache|Pipeline|Extractor|Metric|Callback|Quantizer)\."
+)
+
+
+class Entry(NamedTuple):
+    path: Path
+    kind: Literal["script", "class", "function", "method"]
+    name: str = ""
+    method: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}.{self.method}" if self.method else self.name
+
+
+class Start:
+    """Runs one entry point on a machine."""
+
+    def __init__(self, m: Machine, entry: Entry) -> None:
+        self.m, self.entry = m, entry
+        self.second_call: int | None = None  # when it began, on the tape's clock
+        self.is_module = False
+
+    def run(self) -> None:
+        m, entry = self.m, self.entry
+        if entry.kind == "script":
+            m.short_loop = 6
+            m.block(m.home.outline.tree.body)
+            return
+        target = m.home.find(m, entry.name)
+        if entry.kind == "function" and target is not None:
+            self._call(target, target, bound=False)
+        elif isinstance(target, Class) and FUNCTION not in target.mro:
+            self._run_class(target)
+
+    def _run_class(self, cls: Class) -> None:
+        m, name = self.m, self.entry.method
+        member = cls.lookup(m, name or "forward") or (None if name else cls.lookup(m, "__call__"))
+        if isinstance(member, Wrapped) and member.kind.endswith("method"):
+            self._call(cls.attribute(m, name), member, bound=member.kind == "classmethod")
+            return
+        instance = build(m, cls)
+        self.is_module = is_module(instance)
+        if not name and cls.lookup(m, "training_step") and cls.lookup(m, "manual_backward"):
+            stub(m, "lightning").attribute(m, "fit_alone").call(m, Args([instance]))
+        elif name == "__init__" or member is None:
+            return
+        elif isinstance(member, Wrapped):
+            self._assume_loss(tensors_in(m, instance.attribute(m, name)))
+        else:
+            self._call(instance.attribute(m, name) if name else instance, member, bound=True, is_forward=not name)
+
+    def _call(self, callee: Value, definition: Value, bound: bool, is_forward: bool = False) -> None:
+        m, tape = self.m, tape_of(self.m)
+        function = function_behind(definition)
+        flags: dict[str, Value] = {}
+
+        def once() -> Operand:
+            args = inputs_for(m, function, bound, is_forward, flags) if function else Args([_any_input(m)])
+            m.node = function.node if function else m.node
+            result = callee.call(m, args)
+            if tape.digest and is_none(result):  # writing to its arguments is all that it is for
+                for value in args.values():
+                    tape.digest.observe(tensors_in(m, value))
+            return tensors_in(m, result)
+
+        if not is_forward and _NOT_TRAINED.search(self.entry.label):
+            tape.grad_enabled = FALSE
+            once()
+            return
+        started, earlier = tape.clock, len(tape.writes)
+        outputs = once()
+        if is_forward and not tape.backwards and any(w.tensor.origin().born <= started for w in tape.writes[earlier:]):
+            self.second_call = tape.clock
+            outputs += once()
+        self._assume_loss(outputs)
+
+    def _assume_loss(self, outputs: Operand) -> None:
+        tape = tape_of(self.m)
+        if not tape.backwards and not _has_stepped(tape) and (tape.contested or tape.digest or _has_expanded(tape)):
+            self.m.path = TRUE
+            run_backward(tape, outputs, None, TRUE)
+
+
+def _has_stepped(tape: Tape) -> bool:
+    return any(write.action.form == "step" for write in tape.writes)
+
+
+def _has_expanded(tape: Tape) -> bool:
+    return any(write.tensor.expanded for write in tape.writes)
+
+
+def _any_input(m: Machine) -> Value:
+    tensor = argument_tensor(m, "input", None)
+    assume_grad(tensor)
+    return tensor

@@ -1,0 +1,177 @@
+"""The texts that are analysed, their trees, and where imports lead."""
+
+from __future__ import annotations
+
+import os
+from collections import OrderedDict
+from pathlib import Path
+
+from gradguard.analysis.survey import Survey
+from gradguard.interpreter.modules import Location
+from gradguard.interpreter.outline import Outline
+from gradguard.source.discovery import import_root
+from gradguard.source.environment import Environment
+from gradguard.source.files import read_source
+from gradguard.source.settings import Settings
+from gradguard.source.text import Source, SourceError
+
+# A tree takes about twenty times the memory of its text.
+MAX_PARSED_CHARACTERS = 5_000_000
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+class Files:
+    def __init__(self, root: Path | None, settings: Settings, environment: Environment) -> None:
+        self.root, self.settings, self.environment = root, settings, environment
+        self.open: dict[Path, Source] = {}
+        self.layout = 0  # moves when a file appears or goes, which may send an import elsewhere
+        self._parsed: OrderedDict[Path, Survey] = OrderedDict()
+        self._size = 0
+        self._stamps: dict[Path, int] = {}
+        self._errors: dict[Path, SourceError] = {}
+        self._listings: dict[Path, frozenset[str]] = {}
+        self._locations: dict[tuple[Path, str], Location | None] = {}
+        self._search_paths: dict[Path, list[Path]] = {}
+
+    def set_text(self, path: Path, text: str | None) -> None:
+        if text is None:
+            self.restore(path, None)
+        elif path not in self.open or self.open[path].text != text:
+            self.restore(path, Source(path, text))
+
+    def restore(self, path: Path, source: Source | None, survey: Survey | None = None) -> None:
+        appears_or_goes = (path in self.open) == (source is None) and not os.path.exists(path)
+        self.forget(path)
+        self.open.pop(path, None)
+        if source is not None:
+            self.open[path] = source
+        if survey is not None:
+            self._keep(path, survey)
+        if appears_or_goes:
+            self._forget_layout()
+
+    def changed_on_disk(self, path: Path) -> None:
+        for known in [known for known in (*self._stamps, *self._errors) if known.is_relative_to(path)]:
+            if known not in self.open:
+                self.forget(known)
+        listing = self._listings.get(path.parent)
+        if listing is None or (path.name in listing) != os.path.exists(path) or not os.path.isfile(path):
+            self._forget_layout()
+
+    def forget(self, path: Path) -> None:
+        if survey := self._parsed.pop(path, None):
+            self._size -= len(survey.outline.source.text)
+        self._stamps.pop(path, None)
+        self._errors.pop(path, None)
+
+    def source(self, path: Path) -> Source:
+        """Raises SourceError."""
+        return self.open.get(path) or (self._parsed[path].outline.source if path in self._parsed else read_source(path))
+
+    def parsed(self, path: Path) -> Survey | None:
+        return self._parsed.get(path)
+
+    def survey(self, path: Path) -> Survey:
+        """Raises SourceError."""
+        if path in self._parsed:
+            self._parsed.move_to_end(path)
+            return self._parsed[path]
+        if path in self._errors:
+            raise self._errors[path].with_traceback(None)
+        try:
+            survey = Survey(Outline(self.source(path), "project" if self.is_own(path) else "package"))
+        except SourceError as error:
+            self._errors[path] = error
+            raise
+        self._keep(path, survey)
+        return survey
+
+    def try_survey(self, path: Path) -> Survey | None:
+        try:
+            return self.survey(path)
+        except SourceError:
+            return None
+
+    def stamp(self, path: Path) -> int:
+        """Changes when the file's text does."""
+        if path not in self._stamps:
+            self.try_survey(path)
+        return self._stamps.get(path, 0)
+
+    def is_own(self, path: Path) -> bool:
+        if self.root is not None and path.is_relative_to(self.root):
+            return _INSTALLED.isdisjoint(path.relative_to(self.root).parts)
+        return path in self.open or _INSTALLED.isdisjoint(path.parts)
+
+    def find(self, name: str, importer: Path, installed: bool = True) -> Location | None:
+        """A top-level module, as this file would import it."""
+        namespace = None
+        survey = self._parsed.get(importer)
+        for folder in (*(survey.added_paths if survey else ()), *self._own_search_path(importer)):
+            location = self.find_in(folder, name)
+            if location and location.file:
+                return location
+            namespace = namespace or location
+        for folder in self.environment.search_path if installed else ():
+            if (location := self.find_in(folder, name)) and (location.file or not namespace):
+                return location
+        return namespace
+
+    def find_in(self, folder: Path, name: str) -> Location | None:
+        key = (folder, name)
+        if key not in self._locations:
+            names, location = self._listing(folder), None
+            is_folder = name in names and os.path.isdir(folder / name)
+            if is_folder and "__init__.py" in self._listing(folder / name):
+                location = Location(folder / name / "__init__.py", folder / name)
+            elif f"{name}.py" in names:
+                location = Location(folder / f"{name}.py", None)
+            elif is_folder:
+                location = Location(None, folder / name)
+            self._locations[key] = location
+        return self._locations[key]
+
+    def resolve(self, dotted: str, level: int, importer: Path, installed: bool = False) -> Location | None:
+        names = dotted.split(".") if dotted else []
+        location: Location | None
+        if level:
+            folder = importer.parents[min(level, len(importer.parents)) - 1]
+            location = self.find_in(folder.parent, folder.name) or Location(None, folder)
+        else:
+            location = self.find(names.pop(0), importer, installed) if names else None
+        for name in names:
+            location = self.find_in(location.folder, name) if location and location.folder else None
+        return location
+
+    def _own_search_path(self, importer: Path) -> list[Path]:
+        folder = importer.parent
+        if folder not in self._search_paths:
+            top, root = import_root(importer), self.root
+            between = [above for above in top.parents if root and above.is_relative_to(root)]
+            own = [*self.settings.source_roots, *between, *([root, root / "src"] if root else [])]
+            # A module of a package does not see its siblings by their bare names, unless it is run as a script.
+            order = [top, *own, folder] if self.is_own(importer) else [top]
+            self._search_paths[folder] = list(dict.fromkeys(order))
+        return self._search_paths[folder]
+
+    def _listing(self, folder: Path) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                names = os.listdir(folder)
+            except OSError:
+                names = []
+            self._listings[folder] = frozenset([*names, *(path.name for path in self.open if path.parent == folder)])
+        return self._listings[folder]
+
+    def _keep(self, path: Path, survey: Survey) -> None:
+        self._parsed[path] = survey
+        self._stamps[path] = hash(survey.outline.source.text)
+        self._size += len(survey.outline.source.text)
+        while self._size > MAX_PARSED_CHARACTERS and len(self._parsed) > 1:
+            self._size -= len(self._parsed.popitem(last=False)[1].outline.source.text)
+
+    def _forget_layout(self) -> None:
+        self.layout += 1
+        self._listings.clear()
+        self._locations.clear()
+        self._search_paths.clear()

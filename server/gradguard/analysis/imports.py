@@ -1,0 +1,134 @@
+"""Which files of the workspace import which, read from their text."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gradguard.analysis.files import Files
+from gradguard.analysis.survey import trains
+from gradguard.source.discovery import python_files
+from gradguard.source.text import SourceError
+
+_IMPORT = re.compile(r"\n[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*\)|.*)|import[ \t]+(.*))")
+_RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar|_Lazy)[\w.]+\()")
+_NAME = re.compile(r"[\w.]+|\*")
+# Importing one name from a package's `__init__` that gathers more than this does not use the others.
+HUB_IMPORTS = 12
+QUICK_SCAN_FILES = 300
+
+
+class Import(NamedTuple):
+    level: int
+    module: str
+    names: tuple[str, ...]
+
+
+class Summary(NamedTuple):
+    imports: tuple[Import, ...]
+    trains: bool
+    may_run: bool  # some line at its top level is neither a definition nor an import
+
+
+class ImportIndex:
+    def __init__(self, files: Files, poll: Callable[[], None]) -> None:
+        self.files, self.poll = files, poll
+        self._summaries: dict[Path, Summary] = {}
+        self._by_word: dict[str, set[Path]] = defaultdict(set)
+        self._pending: list[Path] | None = None
+
+    @property
+    def ready(self) -> bool:
+        return len(self._unread()) <= QUICK_SCAN_FILES
+
+    def scan(self) -> None:
+        pending = self._unread()
+        while pending:
+            self.poll()
+            self.summary(pending[-1])
+            pending.pop()
+
+    def changed(self, path: Path, on_disk: bool) -> None:
+        for known in [path] if not on_disk else [known for known in self._summaries if known.is_relative_to(path)]:
+            self._summaries.pop(known, None)
+        if on_disk:
+            self._pending = None
+        elif self._pending is not None and self.files.is_own(path):
+            self._pending.append(path)
+
+    def summary(self, path: Path) -> Summary:
+        if path not in self._summaries:
+            try:
+                text = self.files.source(path).text
+            except SourceError:
+                text = ""
+            summary = self._summaries[path] = Summary(
+                tuple(_imports_in(text)), trains(text), bool(_RUNS.search("\n" + text))
+            )
+            for found in summary.imports:
+                for word in (*found.module.split("."), *found.names):
+                    self._by_word[word].add(path)
+            if "sys.path" in text:
+                self.files.try_survey(path)
+        return self._summaries[path]
+
+    def imported_by(self, path: Path) -> list[Path]:
+        """The project's files that this one imports."""
+        found: dict[Path | None, None] = {}
+        for statement in self.summary(path).imports:
+            if location := self.files.resolve(statement.module, statement.level, path):
+                found[location.file] = None
+                for name in statement.names if location.folder else ():
+                    inner = self.files.find_in(location.folder, name) if location.folder else None
+                    found[inner.file if inner else None] = None
+        return [file for file in found if file and file != path and self.files.is_own(file)]
+
+    def importers_of(self, path: Path, names: list[str], using: str | None = None) -> list[Path]:
+        """The files that import this one, or one of these names from a package above it; perhaps for one name."""
+        self.scan()
+        stem = path.parent.name if path.name == "__init__.py" else path.stem
+        direct = {other for other in self._by_word.get(stem, ()) if path in self.imported_by(other)}
+        if using:
+            direct = {other for other in direct if self._may_use(other, stem, using)}
+        for name in names:
+            for other in self._by_word.get(name, set()) - direct:
+                for statement in self.summary(other).imports:
+                    location = (
+                        self.files.resolve(statement.module, statement.level, other)
+                        if name in statement.names
+                        else None
+                    )
+                    if location and location.folder and path.is_relative_to(location.folder):
+                        direct.add(other)
+        return sorted(direct - {path})
+
+    def _may_use(self, path: Path, module: str, name: str) -> bool:
+        return path.name != "__init__.py" and any(
+            module in found.names
+            or (found.module.endswith(module) and (not found.names or {name, "*"} & {*found.names}))
+            for found in self.summary(path).imports
+        )
+
+    def is_hub(self, path: Path) -> bool:
+        return path.name == "__init__.py" and len(self.summary(path).imports) > HUB_IMPORTS
+
+    def _unread(self) -> list[Path]:
+        if self._pending is None:
+            root = self.files.root
+            paths = [*(python_files(root, self.files.settings) if root else ()), *self.files.open]
+            self._pending = [path for path in paths if path not in self._summaries]
+        return self._pending
+
+
+def _imports_in(text: str) -> Iterator[Import]:
+    for dots, module, names, plain in _IMPORT.findall("\n" + text):
+        if plain:
+            for part in plain.partition("#")[0].split(","):
+                if first := _NAME.search(part):
+                    yield Import(0, sys.intern(first.group()), ())
+        elif dots or module:
+            yield Import(len(dots), sys.intern(module), tuple(map(sys.intern, _NAME.findall(names))))

@@ -1,0 +1,197 @@
+"""Chooses the entry points that bear on a file, and lets real callers override assumed ones.
+
+Scripts come first. Then each definition that may write runs on its own. Its callers run only while a
+write is unsettled: it hits an argument, its target was lost, or it gave a finding.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+from gradguard.analysis.entries import Entry
+from gradguard.analysis.files import Files
+from gradguard.analysis.imports import ImportIndex
+from gradguard.analysis.running import Line, Outcome, Outcomes
+from gradguard.analysis.survey import Survey, Unit
+from gradguard.rules.story import Story
+
+MAX_SCRIPTS = 6
+MAX_IMPORT_DEPTH = 4
+MAX_FILES_SEARCHED = 60
+MAX_CALLERS = 3  # of one definition
+MAX_CALLER_FILES = 2
+MAX_CALLER_DEPTH = 3
+Definition = tuple[Survey, Unit]
+
+
+class Plan:
+    def __init__(self, files: Files, index: ImportIndex, outcomes: Outcomes, path: Path, callers: bool) -> None:
+        self.files, self.index, self.outcomes, self.path, self.callers = files, index, outcomes, path, callers
+        self.survey = files.survey(path)
+        self.ran: dict[Entry, Outcome] = {}
+        self.drivers: list[Outcome] = []
+        self.overridden: set[tuple[Entry, Line]] = set()
+        self.searched: set[Path] = set()  # files whose text decided the plan
+        self._run_scripts()
+        if self.survey.uses_torch or self.survey.writes:
+            self._run_definitions()
+
+    def stories(self) -> list[Story]:
+        return [
+            story
+            for entry, outcome in self.ran.items()
+            for story in outcome.stories
+            if (entry, _line_of(story)) not in self.overridden
+        ]
+
+    def entries_for(self, survey: Survey, unit: Unit) -> Iterator[Entry]:
+        """A class runs as a whole first; then a method of it, if that did not get there."""
+        path = survey.outline.source.path
+        if not isinstance(unit.top.node, ast.ClassDef):
+            yield Entry(path, "function", unit.name)
+            return
+        whole = Entry(path, "class", unit.top.name)
+        yield whole
+        if unit.owner and (path, unit.node.lineno) not in self._run(whole).visited and unit.name != "forward":
+            yield Entry(path, "method", unit.top.name, unit.name)
+
+    def _run(self, entry: Entry) -> Outcome:
+        if entry not in self.ran:
+            self.ran[entry] = self.outcomes.get(entry)
+        return self.ran[entry]
+
+    def _run_scripts(self) -> None:
+        survey = self.survey
+        top_level = any(survey.unit_at(statement.lineno) is None for statement in survey.writes)
+        scripts = (
+            [self.path] if survey.is_script and (self._trains(self.path) or (top_level and survey.uses_torch)) else []
+        )
+        if self.callers and (survey.uses_torch or survey.writes):
+            scripts += self._scripts_above()
+        for path in scripts[:MAX_SCRIPTS]:
+            outcome = self._run(Entry(path, "script"))
+            # A script that only prints a model's output shape says nothing about training it.
+            if (outcome.ran_backward or not outcome.ran_with_grad) and not outcome.run.budget_hit:
+                self.drivers.append(outcome)
+
+    def _trains(self, script: Path) -> bool:
+        level, seen = [script], {script}
+        for _ in range(MAX_IMPORT_DEPTH):
+            self.searched.update(level)
+            if any(self.index.summary(path).trains for path in level):
+                return True
+            below = (other for path in level if not self.index.is_hub(path) for other in self.index.imported_by(path))
+            level = [path for path in dict.fromkeys(below) if path not in seen][:MAX_FILES_SEARCHED]
+            seen.update(level)
+        return False
+
+    def _scripts_above(self) -> list[Path]:
+        level, seen, found = [self.path], {self.path}, []
+        names = list(self.survey.units)
+        for _ in range(MAX_IMPORT_DEPTH):
+            above = (
+                other for path in level if not self.index.is_hub(path) for other in self.index.importers_of(path, names)
+            )
+            level = [path for path in dict.fromkeys(above) if path not in seen][:MAX_FILES_SEARCHED]
+            seen.update(level)
+            self.searched.update(level)
+            for path in level:
+                if self.index.summary(path).may_run and self._trains(path) and (survey := self.files.try_survey(path)):
+                    found += [path] if survey.is_script else []
+            if len(found) >= MAX_SCRIPTS or len(seen) > MAX_FILES_SEARCHED:
+                break
+        return found
+
+    def _run_definitions(self) -> None:
+        survey = self.survey
+        for unit in survey.writers():
+            if not self._is_settled(survey, unit):
+                ran = [self._run(entry) for entry in self.entries_for(survey, unit)] if survey.uses_torch else []
+                lines = {(self.path, line) for s in unit.writes for line in range(s.lineno, (s.end_lineno or 0) + 1)}
+                unsettled = _unsettled(ran, lines) if ran else lines
+                self._run_callers((survey, unit), ran, unsettled, 0)
+        for unit in self._callers_of_imported_writers():
+            if not self._is_settled(survey, unit):
+                for entry in self.entries_for(survey, unit):
+                    self._run(entry)
+        # Whatever a script has run, the script decides.
+        for entry, outcome in self.ran.items():
+            for story in outcome.stories if entry.kind != "script" else ():
+                line = _line_of(story)
+                if any(line in driver.written for driver in self.drivers):
+                    self.overridden.add((entry, line))
+
+    def _is_settled(self, survey: Survey, unit: Unit) -> bool:
+        path = survey.outline.source.path
+        ran = unit.top.methods.get("forward", unit) if unit.name == "__init__" or unit.methods else unit
+        span = range(unit.node.lineno, (unit.node.end_lineno or 0) + 1)
+        return any(
+            (path, ran.node.lineno) in driver.visited
+            and not any(at == path and line in span for at, line in driver.lost)
+            for driver in self.drivers
+        )
+
+    def _run_callers(self, callee: Definition, below: list[Outcome], lines: set[Line], depth: int) -> None:
+        if not lines or depth == MAX_CALLER_DEPTH:
+            return
+        above: list[Outcome] = []
+        for survey, unit in self._callers(*callee):
+            if self._is_settled(survey, unit):
+                continue
+            ran = [outcome for entry in self.entries_for(survey, unit) if (outcome := self._run(entry)) not in below]
+            above += ran
+            reached = {line for outcome in ran for line in lines & (outcome.written | outcome.lost)}
+            self._run_callers((survey, unit), ran, _unsettled(ran, reached, findings=depth == 0), depth + 1)
+        for outcome in below:
+            for story in outcome.stories:
+                line = _line_of(story)
+                shown = [other for other in above if line in other.written and not other.run.budget_hit]
+                if shown and (
+                    story.rule == "argument-write" or not any(line in map(_line_of, o.stories) for o in shown)
+                ):
+                    self.overridden.add((outcome.entry, line))
+
+    def _callers(self, survey: Survey, unit: Unit) -> list[Definition]:
+        found = [(survey, other) for other in survey.mentioning(unit.top.name) if other.top is not unit.top]
+        if unit.owner and unit.name not in ("forward", "__init__", "__call__"):
+            found = [(survey, other) for other in survey.mentioning(unit.name) if other is not unit] + found
+        found = list({other.top: (survey, other) for _, other in reversed(found)}.values())[::-1][:MAX_CALLERS]
+        if self.callers and len(found) < MAX_CALLERS:
+            importers = self.index.importers_of(survey.outline.source.path, [unit.top.name], using=unit.top.name)
+            self.searched.update(importers[:MAX_CALLER_FILES])
+            for other in filter(None, map(self.files.try_survey, importers[:MAX_CALLER_FILES])):
+                found += [(other, caller) for caller in other.mentioning(unit.top.name)[:1]]
+        return found[:MAX_CALLERS]
+
+    def _callers_of_imported_writers(self) -> list[Unit]:
+        survey, found = self.survey, []
+        for statement in self.index.summary(self.path).imports if survey.uses_torch and survey.units else ():
+            location = self.files.resolve(statement.module, statement.level, self.path)
+            if location is None or location.file is None or location.folder:
+                continue
+            self.searched.add(location.file)
+            other = self.files.try_survey(location.file)
+            for name in (
+                (statement.names if statement.names and "*" not in statement.names else other.units) if other else ()
+            ):
+                if other and name in other.units and other.writes_arguments(other.units[name]):
+                    found += survey.mentioning(name)[:MAX_CALLERS]
+        return found
+
+
+def _line_of(story: Story) -> Line:
+    spot = (
+        story.write.spot if story.write else story.backward.spot if story.backward else story.save and story.save.spot
+    )
+    return (spot.place.path, spot.place.line) if spot else (Path(), 0)
+
+
+def _unsettled(outcomes: list[Outcome], lines: set[Line], findings: bool = True) -> set[Line]:
+    found: set[Line] = set()
+    for outcome in outcomes:
+        found |= lines & (outcome.latent | outcome.lost)
+        if findings:
+            found |= lines.intersection(map(_line_of, outcome.stories))
+    return found

@@ -1,0 +1,181 @@
+"""Weighs a run's hazards, and tells each one that stands as a story."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from gradguard.analysis.carrying import crossing, describe_carry
+from gradguard.analysis.entries import Start
+from gradguard.analysis.spots import Names, describe_save, describe_write, place_of, spot_of, users_site
+from gradguard.autograd.tensors import Backward as TapeBackward
+from gradguard.autograd.tensors import Guess, Hazard
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.libraries.pytorch.run import tape_of
+from gradguard.rules.story import Assumption, Backward, Severity, Story
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "information")
+_GRAPH_RULES = ("stale-graph", "freed-graph")
+_OWNER = re.compile(r"([\w.\[\]\"']+)\.(?:named_)?parameters\(")
+MAX_BRANCHES = 2
+
+
+class Teller:
+    def __init__(self, start: Start) -> None:
+        self.start, self.m, self.logic = start, start.m, start.m.logic
+        self.names = Names(start.m)
+        self.alive = start.m.alive()
+
+    def stories(self, hazards: list[Hazard]) -> list[Story]:
+        """One story for each write, or each backward through a freed graph, in the order that PyTorch meets them."""
+        groups: dict[tuple[object, ...], list[Hazard]] = defaultdict(list)
+        for hazard in hazards:
+            site = hazard.write.action.site if hazard.write else hazard.saved.node.site if hazard.saved else None
+            own = users_site(site or (hazard.backward.site if hazard.backward else None))
+            if own and self.logic.both(hazard.cond, self.alive):
+                builder = hazard.write.action.builder if hazard.write and hazard.write.action.in_container else None
+                groups[hazard.rule, own.node, builder and builder.node].append(hazard)
+        told = [found for group in groups.values() if (found := self._best(group))]
+        told.sort(
+            key=lambda found: (
+                found[1].severity == "information",
+                found[0].time,
+                -(found[0].node.time if found[0].node else 0),
+            )
+        )
+        return _first_causes([story for _, story in told])
+
+    def _best(self, group: list[Hazard]) -> tuple[Hazard, Story] | None:
+        logic = self.logic
+        total = FALSE
+        for hazard in group:
+            if not self._doubt(hazard):
+                total = logic.either(total, hazard.cond)
+        sure = logic.whatever(total, lambda variable: variable.kind == "may")
+        standing = logic.both(sure, self.alive)
+        candidates = [h for h in group if logic.both(h.cond, standing) and not self._doubt(h)] or group
+        hazard = min(candidates, key=lambda h: (len(self._guesses(h)), not logic.implies(self.alive, h.cond), h.time))
+        assumptions = self._assumptions(hazard, sure if standing else hazard.cond)
+        is_aside = not standing or hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
+        certain = not assumptions and logic.implies(self.alive, sure)
+        story = self._tell(hazard, "information" if is_aside else "error" if certain else "warning", group)
+        return story and (hazard, replace(story, assumptions=assumptions))
+
+    def _guesses(self, hazard: Hazard) -> list[tuple[Guess, Assumption]]:
+        nodes = [node for node, _ in hazard.route if node and node.guess] + ([hazard.node] if hazard.node else [])
+        found = {}
+        for node in nodes:
+            if (guess := node.guess) and (guess.kind != "network" or node is hazard.node):
+                site = users_site(node.site)
+                kind = "network" if guess.kind == "network" else "call"
+                found[guess] = Assumption(kind, guess.name, place_of(site) if site else None)  # type: ignore[arg-type]
+        return list(found.items())
+
+    def _doubt(self, hazard: Hazard) -> str | None:
+        """An unknown helper may well be what cuts a graph that is carried over."""
+        if hazard.rule in _GRAPH_RULES:
+            for node, _ in hazard.route:
+                if node and node.guess and node.guess.kind == "may":
+                    return f"`{node.guess.name}` passes gradients on"
+        return hazard.doubt
+
+    def _assumptions(self, hazard: Hazard, cond: Cond) -> tuple[Assumption, ...]:
+        start, logic, found = self.start, self.logic, []
+        if start.entry.kind != "script" and hazard.rule not in ("argument-write", "rnn-reflatten"):
+            found.append(Assumption("entry", start.entry.label))
+        second = start.second_call
+        if second and hazard.write and hazard.saved and hazard.saved.time <= second < hazard.write.time:
+            found.append(Assumption("twice", start.entry.label))
+        found += [assumption for _, assumption in self._guesses(hazard)][:2]
+        if doubt := self._doubt(hazard):
+            found.append(Assumption("may", doubt))
+        if logic.implies(self.alive, cond) or hazard.rule == "rnn-reflatten":
+            return tuple(found)
+        settled = chosen = TRUE
+        for variable, holds, literal in logic.witness(cond):
+            chosen = logic.both(chosen, literal)
+            if variable.kind != "branch":
+                settled = logic.both(settled, literal)
+            if variable.kind == "setting" and holds != variable.default:
+                name = variable.text.removesuffix(" given")
+                found.append(Assumption("setting", f"{name}={holds if name == variable.text else '...'}"))
+            elif variable.kind == "may" and holds:
+                found.append(Assumption("may", variable.text))
+        return tuple(dict.fromkeys(found + self._branches(chosen, settled)))
+
+    def _branches(self, chosen: Cond, settled: Cond) -> list[Assumption]:
+        logic, found = self.logic, {}
+        for site, test in self.m.tests if chosen != settled else ():
+            for holds, cond in ((True, test), (False, logic.negate(test))):
+                if (
+                    logic.implies(chosen, cond)
+                    and not logic.implies(settled, cond)
+                    and (spot := spot_of(site, site.node))
+                ):
+                    found.setdefault(spot.place, Assumption("branch", spot.code, spot.place, holds))
+        return list(found.values())[-MAX_BRANCHES:]
+
+    def _tell(self, hazard: Hazard, severity: Severity, group: list[Hazard]) -> Story | None:
+        repeats = len({other.write for other in group if other.saved is hazard.saved}) > 1
+        silent = hazard.detail if hazard.rule == "silent-write" else None
+        write = describe_write(hazard.write, silent, repeats) if hazard.write else None
+        if hazard.write and write is None:
+            return None
+        updates = hazard.rule in _GRAPH_RULES or (silent and hazard.tensor and hazard.tensor.origin().leaf)
+        save = hazard.saved or (
+            hazard.node.saved[0] if hazard.node and hazard.node.saved and not hazard.write else None
+        )
+        return Story(
+            hazard.rule,
+            severity,
+            write,
+            describe_save(save) if save else None,
+            self.names.aliases(hazard.tensor) if hazard.tensor else (),
+            _describe_backward(hazard.backward),
+            _describe_backward(hazard.freed_by),
+            describe_carry(self.m, hazard) if updates and crossing(hazard) else None,
+            self._network(hazard, write.builder.code if write and write.builder else "") if updates else None,
+            None if silent else hazard.detail,
+            spot_of(hazard.cause),
+            spot_of(hazard.use),
+        )
+
+    def _network(self, hazard: Hazard, optimizer: str) -> str | None:
+        if hazard.node and hazard.node.guess:
+            return hazard.node.guess.name
+        if hazard.write and hazard.write.action.form == "load" and (spot := spot_of(hazard.write.action.site)):
+            return spot.code.partition(".load_state_dict")[0]
+        owners = set(_OWNER.findall(optimizer))
+        return owners.pop() if len(owners) == 1 and "self" not in owners else None
+
+    def argument_writes(self) -> list[Hazard]:
+        """A `forward` that writes into its caller's tensor."""
+        tape = tape_of(self.m)
+        return [
+            Hazard("argument-write", cond, tape.clock + 1, write.tensor, write)
+            for write in tape.writes
+            if write.tensor.origin().relation == "argument" and write.tensor.origin().family == "float"
+            if not write.imagined and (cond := self.logic.both(write.cond, write.grad_enabled))
+        ]
+
+
+def _describe_backward(event: TapeBackward | None) -> Backward | None:
+    spot = spot_of(event.site) if event else None
+    return Backward(spot, event.retains != FALSE) if event and spot else None
+
+
+def _first_causes(stories: list[Story]) -> list[Story]:
+    """One carried graph is both freed and stale, pass after pass. PyTorch stops at the first; so do we."""
+    first: dict[object, Story] = {}
+    kept = []
+    for story in stories:
+        if story.rule in _GRAPH_RULES and story.backward:
+            keys = [story.backward.spot.place, *([story.carry.spot.place] if story.carry else [])]
+            earlier = [first.setdefault(key, story) for key in keys]
+            if any(
+                other.rule != story.rule or (other is not story and story.rule == "freed-graph") for other in earlier
+            ):
+                continue
+        kept.append(story)
+    return kept

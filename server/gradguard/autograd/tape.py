@@ -1,0 +1,208 @@
+"""Records what PyTorch would: nodes, saves and writes, and the writes that it refuses."""
+
+from __future__ import annotations
+
+from typing import Protocol, TypeVar
+
+from gradguard.autograd.digest import Digest
+from gradguard.autograd.tensors import (
+    Action,
+    Argument,
+    Backward,
+    Edge,
+    Hazard,
+    Node,
+    Operand,
+    Restriction,
+    Saved,
+    Tensor,
+    Write,
+)
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond, Logic
+from gradguard.interpreter.frames import Site
+
+T = TypeVar("T", bound=Tensor)
+Sources = list[tuple[Argument, Operand]]
+
+
+class Position(Protocol):
+    """Where the program is."""
+
+    logic: Logic
+    path: Cond
+
+    def here(self) -> Site: ...
+
+
+class Tape:
+    def __init__(self, position: Position) -> None:
+        self.position, self.logic = position, position.logic
+        self.clock = 0
+        self.grad_enabled: Cond = TRUE
+        self.inference_mode: Cond = FALSE
+        self.writes: list[Write] = []
+        self.saves: list[Saved] = []
+        self.backwards: list[Backward] = []
+        self.hazards: list[Hazard] = []
+        self.contested = False  # something that was saved has been written
+        self.digest: Digest | None = None
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def create(self, kind: type[T], operation: str, family: str | None = None, rank: int | None = None) -> T:
+        self.clock += 1
+        tensor = kind(self.position.here(), self.clock, operation)
+        tensor.family, tensor.rank, tensor.inference = family, rank, self.inference_mode
+        return tensor
+
+    def view(self, parent: T, operation: str) -> T:
+        self.clock += 1
+        view = type(parent)(self.position.here(), self.clock, operation, parent)
+        if self.grad_enabled != TRUE and not self.logic.both(self.grad_enabled, self.position.path):
+            view.base, view.restriction = view, Restriction("no-grad", view.site, parent.base)
+        return view
+
+    def detach(self, parent: T, operation: str = "detach") -> T:
+        alias = type(parent)(self.position.here(), self.tick(), operation, parent)
+        alias.base, alias.relation, alias.restriction = alias, "detach", None
+        return alias
+
+    def require_grad(self, tensor: Tensor, needs: Cond) -> None:
+        """`requires_grad_`, on the current path."""
+        logic, path, base = self.logic, self.position.path, tensor.base
+        if base.node is not None and base.node.owner is None and base.needs:
+            return  # not a leaf
+        if base is not tensor and base.needs:
+            return
+        tensor.base, tensor.restriction = tensor, None
+        if tensor.node is None or tensor.node.owner is None:
+            tensor.node = Node(tensor.site, tensor.born, "leaf", TRUE, [])
+            tensor.node.owner = tensor
+        tensor.needs = tensor.leaf = needs if tensor.born == self.clock else logic.select(path, needs, tensor.needs)
+
+    def needs(self, operand: Operand) -> Cond:
+        if len(operand) == 1:
+            return operand[0][1].base.needs
+        result = FALSE
+        for cond, tensor in operand:
+            result = self.logic.either(result, self.logic.both(cond, tensor.base.needs))
+        return self.simplified(result)
+
+    def simplified(self, cond: Cond) -> Cond:
+        if cond <= TRUE:
+            return cond
+        here = self.logic.both(cond, self.position.path)
+        return TRUE if here == self.position.path else cond if here else FALSE
+
+    def record(self, operation: str, sources: Sources) -> Node | None:
+        """A node, if grad mode is on and some source needs grad."""
+        logic, enabled = self.logic, self.grad_enabled
+        if not enabled:
+            return None
+        edges, needs = [], FALSE
+        for argument, operand in sources:
+            for cond, tensor in operand:
+                base = tensor.base
+                if base.node is not None and (flows := logic.both(cond, base.needs)):
+                    edges.append(Edge(flows, base.node, tensor, argument))
+                    needs = logic.either(needs, flows)
+                    if tensor.restriction and tensor.memory.writes:
+                        self._check_rebased(cond, tensor, tensor.restriction)
+        when = self.simplified(logic.both(needs, enabled))
+        return Node(self.position.here(), self.tick(), operation, when, edges) if when else None
+
+    def attach(self, tensor: Tensor, node: Node | None) -> None:
+        if node is not None:
+            tensor.node, tensor.needs = node, node.when
+
+    def save(
+        self, node: Node, operand: Operand, when: Cond, what: str, argument: Argument = None, sure: bool = True
+    ) -> None:
+        logic = self.logic
+        when = logic.both(when, node.when)
+        if not when:
+            return
+        if sure:
+            node.holds = logic.either(node.holds, when)
+        when = logic.both(when, self.position.path)
+        for cond, tensor in operand:
+            if cond := logic.both(cond, when):
+                saved = Saved(tensor, node, cond, self.tick(), what, argument, sure)
+                node.saved.append(saved)
+                tensor.memory.saves.append(saved)
+                self.saves.append(saved)
+                if tensor.inference and (refused := logic.both(cond, tensor.inference)):
+                    cause = tensor.origin().site
+                    self.report(
+                        Hazard(
+                            "inference-tensor", refused, self.clock, tensor, None, saved, detail="saved", cause=cause
+                        )
+                    )
+
+    def write(self, target: Operand, action: Action, node: Node | None = None, imagined: bool = False) -> None:
+        """Bump the target's version and, given the operation's node, make that its history."""
+        logic, path = self.logic, self.position.path
+        enabled = FALSE if action.unrecorded else self.grad_enabled
+        for cond, tensor in target:
+            if not (cond := logic.both(cond, path)):
+                continue
+            write = Write(action, tensor, cond, self.tick(), enabled, imagined)
+            self._check_allowed(write, node.when if node else FALSE)
+            tensor.memory.writes.append(write)
+            self.writes.append(write)
+            self.contested |= bool(tensor.memory.saves)
+            if node is not None and not imagined:
+                self._rebase(write, node)
+
+    def report(self, hazard: Hazard) -> None:
+        if hazard.saved and not hazard.saved.sure:
+            hazard.doubt = f"`{hazard.saved.node.operation}` saves its {hazard.saved.what}"
+        self.hazards.append(hazard)
+
+    def _rebase(self, write: Write, node: Node) -> None:
+        """Where the write did not happen, gradients pass straight to the earlier history."""
+        logic, base = self.logic, write.tensor.base
+        happens = logic.both(write.cond, node.when)
+        edges = [Edge(happens, node, write.tensor, None)]
+        if base.node is not None and base.needs:
+            edges.append(Edge(base.needs, base.node, write.tensor, None))
+        joint = Node(node.site, self.tick(), node.operation, happens, edges)
+        joint.write = write
+        base.node, base.needs = joint, logic.either(base.needs, happens)
+
+    def _check_allowed(self, write: Write, recorded: Cond) -> None:
+        logic, tensor, action = self.logic, write.tensor, write.action
+
+        def refuse(rule: str, cond: Cond, detail: str, cause: Site | None) -> None:
+            if cond := logic.both(cond, write.cond):
+                self.report(Hazard(rule, cond, write.time, tensor, write, detail=detail, cause=cause))
+
+        if tensor.base.leaf:
+            detail = "leaf" if tensor.base is tensor else "view"
+            refuse("leaf-write", logic.both(tensor.base.leaf, write.grad_enabled), detail, tensor.base.site)
+        if restriction := tensor.restriction:
+            tracked = logic.either(recorded, logic.both(restriction.of.base.needs, write.grad_enabled))
+            refuse("forbidden-view", logic.without(tracked, tensor.base.leaf), restriction.sort, restriction.site)
+        if tensor.expanded and action.refuses_overlap and not action.overlap_needs_backward:
+            refuse("overlap", TRUE, "expanded", tensor.expanded)
+        if tensor.inference and tensor.uncounted != "numpy":
+            refuse(
+                "inference-tensor",
+                logic.without(tensor.inference, self.inference_mode),
+                "written",
+                tensor.origin().site,
+            )
+
+    def _check_rebased(self, cond: Cond, view: Tensor, restriction: Restriction) -> None:
+        """PyTorch cannot rebuild the history of such a view once its base has been written."""
+        logic = self.logic
+        for write in view.memory.writes:
+            moved = write.time > view.born and write.tensor.counter is view.counter and not write.action.uncounted
+            if moved and not write.tensor.restriction:
+                holds = logic.both(logic.both(cond, write.cond), logic.both(view.base.needs, self.position.path))
+                if holds := logic.both(holds, self.grad_enabled):
+                    hazard = Hazard("forbidden-view", holds, self.clock, write.tensor, write, detail=restriction.sort)
+                    hazard.cause, hazard.use = restriction.site, self.position.here()
+                    self.report(hazard)

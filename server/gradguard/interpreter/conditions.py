@@ -1,0 +1,137 @@
+"""Conditions on the undecided tests of one run, as a binary decision diagram.
+
+A condition is an int, and equal conditions are equal ints. The newest variable sits on top, so
+that narrowing a path by a new test costs one node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.frames import Site
+
+Cond = int
+FALSE: Cond = 0
+TRUE: Cond = 1
+MAX_NODES = 150_000
+
+VariableKind = Literal["branch", "setting", "may"]
+
+
+class OutOfBudget(Exception):
+    """The run has done as much work as one entry point may."""
+
+
+@dataclass(slots=True)
+class Variable:
+    kind: VariableKind
+    text: str  # empty for a branch: its site says it
+    site: Site | None = None
+    default: bool = True
+
+
+class Logic:
+    def __init__(self) -> None:
+        self.variables: list[Variable] = []
+        self._nodes: list[tuple[int, Cond, Cond]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
+        self._unique: dict[tuple[int, Cond, Cond], Cond] = {}
+        self._conjunctions: dict[tuple[Cond, Cond], Cond] = {}
+        self._negations: dict[Cond, Cond] = {FALSE: TRUE, TRUE: FALSE}
+
+    def fresh(self, variable: Variable) -> Cond:
+        self.variables.append(variable)
+        return self._node(len(self.variables) - 1, FALSE, TRUE)
+
+    def both(self, a: Cond, b: Cond) -> Cond:
+        if a > b:
+            a, b = b, a
+        if a <= TRUE:
+            return b if a else FALSE
+        if a == b:
+            return a
+        result = self._conjunctions.get((a, b))
+        if result is None:
+            top_a, low_a, high_a = self._nodes[a]
+            top_b, low_b, high_b = self._nodes[b]
+            if top_a > top_b:
+                result = self._node(top_a, self.both(low_a, b), self.both(high_a, b))
+            elif top_b > top_a:
+                result = self._node(top_b, self.both(a, low_b), self.both(a, high_b))
+            else:
+                result = self._node(top_a, self.both(low_a, low_b), self.both(high_a, high_b))
+            if len(self._conjunctions) > 4 * MAX_NODES:
+                raise OutOfBudget
+            self._conjunctions[a, b] = result
+        return result
+
+    def negate(self, a: Cond) -> Cond:
+        result = self._negations.get(a)
+        if result is None:
+            top, low, high = self._nodes[a]
+            result = self._node(top, self.negate(low), self.negate(high))
+            self._negations[a], self._negations[result] = result, a
+        return result
+
+    def either(self, a: Cond, b: Cond) -> Cond:
+        if a > b:
+            a, b = b, a
+        if a <= TRUE:
+            return TRUE if a else b
+        return self.negate(self.both(self.negate(a), self.negate(b)))
+
+    def without(self, a: Cond, b: Cond) -> Cond:
+        return self.both(a, self.negate(b))
+
+    def implies(self, a: Cond, b: Cond) -> bool:
+        return b in (TRUE, a) or self.without(a, b) == FALSE
+
+    def select(self, test: Cond, then: Cond, otherwise: Cond) -> Cond:
+        return then if test == TRUE else self.either(self.both(test, then), self.without(otherwise, test))
+
+    def whatever(self, a: Cond, free: Callable[[Variable], bool]) -> Cond:
+        """The condition that `a` holds however the free variables come out."""
+        known = {FALSE: FALSE, TRUE: TRUE}
+
+        def visit(cond: Cond) -> Cond:
+            if cond not in known:
+                top, low, high = self._nodes[cond]
+                low, high = visit(low), visit(high)
+                known[cond] = self.both(low, high) if free(self.variables[top]) else self._node(top, low, high)
+            return known[cond]
+
+        return visit(a)
+
+    def witness(self, a: Cond) -> list[tuple[Variable, bool, Cond]]:
+        """A short way to make `a` hold, with few settings off their defaults: variables, values, and as conditions."""
+        costs: dict[Cond, float] = {FALSE: float("inf"), TRUE: 0}
+
+        def cost_of(cond: Cond, holds: bool) -> float:
+            top, low, high = self._nodes[cond]
+            variable, rest = self.variables[top], high if holds else low
+            if rest not in costs:
+                costs[rest] = min(cost_of(rest, True), cost_of(rest, False))
+            own = 1 if variable.kind != "setting" else 0.01 if holds == variable.default else 10
+            return own + costs[rest]
+
+        chosen = []
+        while a > TRUE:
+            top, low, high = self._nodes[a]
+            holds = cost_of(a, True) <= cost_of(a, False)
+            chosen.append((self.variables[top], holds, self._node(top, int(not holds), int(holds))))
+            a = high if holds else low
+        return chosen[::-1]
+
+    def _node(self, top: int, low: Cond, high: Cond) -> Cond:
+        if low == high:
+            return low
+        key = (top, low, high)
+        node = self._unique.get(key)
+        if node is None:
+            node = self._unique[key] = len(self._nodes)
+            self._nodes.append(key)
+            if node > MAX_NODES:
+                raise OutOfBudget
+        return node

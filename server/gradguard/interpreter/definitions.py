@@ -1,0 +1,103 @@
+"""`def` and `class`, with their decorators."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import TYPE_CHECKING
+
+from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.frames import Frame
+from gradguard.interpreter.functions import Function
+from gradguard.interpreter.objects import Class
+from gradguard.interpreter.outline import FunctionNode
+from gradguard.interpreter.scopes import bind_name
+from gradguard.interpreter.unknowns import Unknown
+from gradguard.interpreter.values import Args, Const, Lazy, Value
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.machine import Machine
+
+# Longer decorators add documentation, logging or checks, unless they speak of gradients.
+MAX_DECORATOR_LINES = 30
+_CHANGES_GRADIENTS = re.compile(r"no_grad|inference_mode|grad_enabled|enable_grad|\.detach\(|\.clone\(")
+
+
+def define_function(m: Machine, node: FunctionNode) -> None:
+    owner = m.frame.function.owner if m.frame.function else None
+    bind_name(m, node.name, _decorated(m, node, Function(node, m.frame, owner)))
+
+
+def define_class(m: Machine, node: ast.ClassDef) -> None:
+    outer = m.frame
+    bases = [_first(m.evaluate(base)) for base in node.bases]
+    cls = Class(node.name, [base for base in bases if isinstance(base, Class)])
+    cls.open |= any(isinstance(base, Unknown) and not base.plain for base in bases)
+    scope = cls.scope = Frame(outer.module, outer, m.path, m.steps)
+    cls.node, cls.members = node, scope.names
+    scope.called_from, scope.depth = outer.called_from, outer.depth
+    for statement in node.body:
+        _define_member(m, cls, scope, statement)
+    for base in cls.mro[1:]:
+        if base.on_subclass:
+            base.on_subclass(m, cls)
+    bind_name(m, node.name, cls)
+    decorated = _decorated(m, node, cls)
+    if isinstance(decorated, Class) and decorated is not cls:
+        bind_name(m, node.name, decorated)
+
+
+def _define_member(m: Machine, cls: Class, scope: Frame, statement: ast.stmt) -> None:
+    """Most members are never used, so they are worked out when they are."""
+    assert scope.parent is not None
+    if isinstance(statement, FunctionNode):
+        function = Function(statement, scope.parent, cls)
+        if not statement.decorator_list:
+            scope.names[statement.name] = function
+            return
+        # `@name.setter` reads the earlier member of the same name.
+        view = Frame(scope.module, scope, scope.live, scope.started)
+        view.names = {statement.name: scope.names[statement.name]} if statement.name in scope.names else {}
+        scope.names[statement.name] = Lazy(lambda: m.apart(lambda: _decorated(m, statement, function), view))
+    elif isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value:
+        value = statement.value
+        member = Lazy(lambda: m.evaluate_in(scope, value))
+        for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+            if isinstance(target, ast.Name):
+                shadows = isinstance(value, ast.Name) and value.id == target.id
+                scope.names[target.id] = m.evaluate_in(scope, value) if shadows else member
+    elif not isinstance(statement, (ast.Expr, ast.AnnAssign, ast.Pass)):
+        outer, m.frame = m.frame, scope
+        try:
+            m.block([statement])
+        finally:
+            m.frame = outer
+
+
+def _decorated(m: Machine, node: FunctionNode | ast.ClassDef, value: Value) -> Value:
+    for expression in reversed(node.decorator_list):
+        head = m.evaluate(expression.func if isinstance(expression, ast.Call) else expression)
+        if isinstance(head, Unknown) or (isinstance(head, Function) and not _worth_running(head)):
+            continue
+        decorator = m.evaluate(expression) if isinstance(expression, ast.Call) else head
+        m.node = expression
+        result = value if isinstance(decorator, Unknown) else _first(decorator.call(m, Args([value])))
+        if not isinstance(result, (Unknown, Const)):
+            if isinstance(result, Function) and result is not value and result.scope.function:
+                result.wraps = value
+            value = result
+    return value
+
+
+def _worth_running(decorator: Function) -> bool:
+    text = decorator.scope.module.outline.text_of(decorator.node)
+    return text.count("\n") <= MAX_DECORATOR_LINES or bool(_CHANGES_GRADIENTS.search(text))
+
+
+def _first(value: Value) -> Value:
+    """A definition is one thing: of several, the first that can be followed."""
+    if isinstance(value, Choice):
+        return next(
+            (option for option in value.parts() if not isinstance(option, (Unknown, Const))), value.options[0][1]
+        )
+    return value

@@ -1,0 +1,80 @@
+"""Where the interpreter is: scopes, calls, loop passes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from gradguard.interpreter.conditions import FALSE, Cond
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.functions import Function
+    from gradguard.interpreter.modules import Module
+    from gradguard.interpreter.values import Value
+
+
+class Frame:
+    """One scope: a module's, a class body's, a call's or a comprehension's."""
+
+    __slots__ = (
+        "broke",
+        "called_from",
+        "continued",
+        "declared",
+        "depth",
+        "function",
+        "live",
+        "module",
+        "names",
+        "on_yield",
+        "parent",
+        "returns",
+        "started",
+    )
+
+    def __init__(self, module: Module, parent: Frame | None, live: Cond, started: int) -> None:
+        self.module, self.parent, self.started = module, parent, started
+        self.live = live  # the paths on which its names can still be read
+        self.names: dict[str, Value] = {}
+        self.declared: dict[str, Frame] | None = None  # global and nonlocal names
+        self.function: Function | None = None
+        self.called_from: Site | None = None
+        self.depth = 0
+        self.returns: list[tuple[Cond, Value]] = []
+        self.broke = self.continued = FALSE
+        self.on_yield: Callable[[Value], None] | None = None
+
+
+class Pass(NamedTuple):
+    """One pass of a loop, which stands for `weight` passes of the real one."""
+
+    loop: ast.AST
+    started: int  # when the loop did
+    weight: int
+    outer: Pass | None
+    breadth: int  # how many passes the loops around here make together
+
+
+class Site(NamedTuple):
+    frame: Frame
+    node: ast.AST
+    time: int
+    loop_pass: Pass | None
+
+
+class Binding(NamedTuple):
+    """A value was given a name, or put into an object."""
+
+    site: Site
+    target: ast.AST | None
+    value: Value
+
+
+@dataclass(slots=True)
+class Handler:
+    """An `except` clause that is waiting."""
+
+    names: frozenset[str] | None  # None catches everything
+    caught: Cond = FALSE

@@ -1,0 +1,199 @@
+"""Functions, generators and calls of them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gradguard.interpreter.choices import choose, either_value, present_part
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.frames import Frame
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.sequences import Sequence, entries_of, sequence
+from gradguard.interpreter.values import LONG, NONE, Args, Bound, Const, Series, Value
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.machine import Machine
+    from gradguard.interpreter.objects import Class
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+MAX_DEPTH = 60
+MAX_RECURSION = 4
+
+
+class Function(Value):
+    __slots__ = ("active", "attributes", "defaults", "node", "owner", "scope", "wraps")
+    type_name = "function"
+
+    def __init__(self, node: Definition, scope: Frame, owner: Class | None = None) -> None:
+        self.node, self.scope, self.owner = node, scope, owner
+        self.defaults: dict[ast.expr, Value] = {}
+        self.attributes: dict[str, Value] = {}
+        self.wraps: Value | None = None  # what a decorator replaced with it
+        self.active = 0
+
+    @property
+    def name(self) -> str:
+        return "<lambda>" if isinstance(self.node, ast.Lambda) else self.node.name
+
+    def parameters(self) -> list[tuple[ast.arg, ast.expr | None]]:
+        """Each named parameter with its default, positional ones first."""
+        spec = self.node.args
+        positional = spec.posonlyargs + spec.args
+        padding: list[ast.expr | None] = [None] * (len(positional) - len(spec.defaults))
+        return [
+            *zip(positional, padding + spec.defaults, strict=True),
+            *zip(spec.kwonlyargs, spec.kw_defaults, strict=True),
+        ]
+
+    def default(self, m: Machine, node: ast.expr) -> Value:
+        if node not in self.defaults:
+            self.defaults[node] = m.evaluate_in(self.scope, node)
+        return self.defaults[node]
+
+    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
+        return Bound(self, receiver)
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        if name in ("__name__", "__qualname__"):
+            return Const(self.name)
+        return self.attributes.get(name) or m.number()
+
+    def has_attribute(self, m: Machine, name: str) -> Cond:
+        return int(name in self.attributes or name.startswith("__"))
+
+    def set_attribute(self, m: Machine, name: str, value: Value) -> None:
+        self.attributes[name] = value
+
+    def call(self, m: Machine, args: Args) -> Value:
+        if not m.path:
+            return NONE
+        if m.frame.depth >= MAX_DEPTH or self.active >= MAX_RECURSION:
+            return m.unknown("calls nested too deeply")
+        if not m.worth_following(self, args):
+            callee = m.unknown(f"a call of `{self.name}`, which was not followed")
+            callee.label = self.name
+            return m.libraries.unfollowed_call(m, callee, args)
+        frame = Frame(self.scope.module, self.scope, m.path, m.steps)
+        frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
+        m.visited[self.node] = frame.module
+        self._bind_arguments(m, frame.names, args)
+        if self.scope.module.outline.is_generator(self.node):
+            return Generator(self, frame)
+        return self.run(m, frame)
+
+    def run(self, m: Machine, frame: Frame) -> Value:
+        caller, node, entry, throws = m.frame, m.node, m.path, m.throws
+        raised, dead, expected = m.raised, len(m.dead), m.expected_length
+        m.frame, m.raised, m.expected_length = frame, FALSE, None
+        self.active += 1
+        try:
+            if isinstance(self.node, ast.Lambda):
+                return m.evaluate(self.node.body)
+            m.block(self.node.body)
+            returns = [*frame.returns, (m.path, NONE)] if m.path else frame.returns
+            if m.throws == throws and frame.on_yield is None:
+                m.path = entry
+            else:
+                for cond, _ in frame.returns:
+                    m.path = m.logic.either(m.path, cond)
+                m.path = m.logic.either(m.path, m.raised)
+            if not returns:
+                del m.dead[dead:]  # more likely a gap in what is known than a program that cannot run
+                return m.libraries.unfollowed_call(
+                    m, m.unknown("a function that only raises"), Args([*frame.names.values()])
+                )
+            return choose(m, returns).now(m)
+        finally:
+            self.active -= 1
+            m.frame, m.node, m.raised, m.expected_length = caller, node, raised, expected
+
+    def _bind_arguments(self, m: Machine, names: dict[str, Value], args: Args) -> None:
+        spec, given = self.node.args, args.positional
+        positional = spec.posonlyargs + spec.args if spec.posonlyargs else spec.args
+        for parameter, value in zip(positional, given, strict=False):
+            names[parameter.arg] = value
+        keywords = dict(args.keywords) if args.keywords else {}
+        if len(given) < len(positional) or spec.kwonlyargs:
+            for parameter, default in self.parameters()[min(len(given), len(positional)) :]:
+                name = parameter.arg
+                if name in keywords:
+                    # A keyword from a `**` dictionary may be there on some paths only.
+                    cond, value = present_part(m, keywords.pop(name))
+                    absent = cond != TRUE and default is not None
+                    names[name] = (
+                        either_value(m, cond, value, self.default(m, default)) if absent and default else value
+                    )
+                elif default is not None:
+                    names[name] = self.default(m, default)
+                else:
+                    names[name] = args.spread.item(m, Const(name)) if args.spread else m.unknown("a missing argument")
+        if spec.vararg:
+            rest = names[spec.vararg.arg] = Sequence(m, given[len(positional) :], "tuple")
+            if args.spread and not keywords and not rest.items and not spec.kwarg:
+                names[spec.vararg.arg] = args.spread
+        if spec.kwarg:
+            extra = names[spec.kwarg.arg] = Mapping(m, keywords)
+            extra.rest = args.spread
+
+
+class Generator(Value):
+    """Its body runs when it is iterated over, and each `yield` runs the consumer."""
+
+    __slots__ = ("frame", "function", "taken")
+    type_name = "iterator"
+
+    def __init__(self, function: Function, frame: Frame) -> None:
+        self.function, self.frame = function, frame
+        self.taken = 0
+
+    def drive(self, m: Machine, consume: Callable[[Value], None]) -> None:
+        if self.function.active >= MAX_RECURSION:
+            return
+        consumer, node = m.frame, m.node
+        frame = Frame(self.frame.module, self.frame.parent, m.path, m.steps)
+        frame.function, frame.called_from, frame.depth = self.function, self.frame.called_from, consumer.depth + 1
+        frame.names = dict(self.frame.names)
+
+        def on_yield(value: Value) -> None:
+            inside = m.frame, m.node
+            m.frame, m.node = consumer, node
+            try:
+                consume(value)
+            finally:
+                m.frame, m.node = inside
+
+        frame.on_yield = on_yield
+        self.function.run(m, frame)
+
+    def next(self, m: Machine) -> Value:
+        """Run afresh as far as the first item: right for endless sources of batches, which most of these are."""
+        entry = m.path
+        first: list[tuple[Cond, Value]] = []
+
+        def stop(value: Value) -> None:
+            first.append((m.path, value))
+            m.path = FALSE
+
+        self.drive(m, stop)
+        m.path = entry
+        self.taken += 1
+        item = choose(m, first)
+        return m.number() if self.taken > 1 and isinstance(item, Const) else item
+
+    def series(self, m: Machine) -> Series:
+        def push(consume: Callable[[Value], None]) -> None:
+            self.drive(m, consume)
+
+        series = Series(LONG, lambda _: self.next(m), assumed=True)
+        series.push = push
+        return series
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return m.libraries.builtin_attribute(m, self, name)
+
+
+def settled(m: Machine, series: Series) -> Series:
+    """The same items, with any generator run to its end first."""
+    return sequence(m, entries_of(m, series)).series(m) if series.push else series

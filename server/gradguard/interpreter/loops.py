@@ -1,0 +1,138 @@
+"""Loops. A long one runs its first pass and its last one or two, which stand for the rest."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from gradguard.interpreter.conditions import FALSE, TRUE
+from gradguard.interpreter.frames import Pass
+from gradguard.interpreter.scopes import assign
+from gradguard.interpreter.values import LONG, Series, Value
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.machine import Machine
+
+# Nested loops multiply: past this many passes together, short loops are sampled too, and then run once.
+MAX_BREADTH = 48
+ONE_PASS_BREADTH = 400
+# Once a loop over known items has cost this many steps, it goes straight to its last item.
+MAX_LOOP_STEPS = 40_000
+
+
+def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
+    """Run `visit` on the items. Paths that it ends stay ended."""
+    if series.push:
+        series.push(visit)
+        return
+    node, outer, started, logic = m.node, m.loop_pass, m.steps, m.logic
+    planned = len(series.marks) if series.marks is not None else series.length
+    breadth = (outer.breadth if outer else 1) * (max(planned, 1) if planned <= m.short_loop else 3)
+    previous = -1
+    try:
+        for index in _indices(m, series, breadth):
+            if not m.path:
+                break
+            m.tick()
+            m.loop_pass, m.node = Pass(node, started, index - previous, outer, breadth), node
+            previous = index
+            present = series.present(index) if series.present else TRUE
+            absent = logic.without(m.path, present)
+            m.path = logic.both(m.path, present)
+            if m.path:
+                visit(series.at(index))
+            m.path = logic.either(m.path, absent)
+    finally:
+        m.loop_pass, m.node = outer, node
+
+
+def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
+    length, started, milestones, node = series.length, m.steps, m.milestones, m.node
+    if series.marks is not None:
+        for index in series.marks:
+            if m.steps - started < MAX_LOOP_STEPS or index == length - 1:
+                yield index
+    elif length <= 1 or (length <= m.short_loop and breadth <= MAX_BREADTH) or m.expected_length == length:
+        yield from range(length)
+    else:
+        yield 0
+        if breadth > ONE_PASS_BREADTH:
+            return
+        if length > 2 and (m.milestones != milestones or _is_periodic(m, node)):
+            yield length - 2
+        yield length - 1
+
+
+def _is_periodic(m: Machine, loop: ast.AST) -> bool:
+    return isinstance(loop, ast.stmt) and " % " in m.frame.module.outline.text_of(loop)
+
+
+def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, run: Callable[[Callable[[], None]], None]) -> None:
+    frame = m.frame
+    outer = frame.broke, frame.continued
+    frame.broke = FALSE
+
+    def body() -> None:
+        frame.continued = FALSE
+        m.block(node.body)
+        m.path = m.logic.either(m.path, frame.continued)
+
+    run(body)
+    broke = frame.broke
+    frame.broke, frame.continued = outer
+    m.block(node.orelse)
+    m.path = m.logic.either(m.path, broke)
+
+
+def execute_for(m: Machine, node: ast.For | ast.AsyncFor) -> None:
+    iterable = m.evaluate(node.iter)
+    m.node = node.iter
+    series = iterable.series(m)
+
+    def run(body: Callable[[], None]) -> None:
+        def visit(item: Value) -> None:
+            m.node = node
+            assign(m, node.target, item)
+            body()
+
+        m.node = node
+        iterate(m, series, visit)
+
+    _loop(m, node, run)
+
+
+def execute_while(m: Machine, node: ast.While) -> None:
+    def run(body: Callable[[], None]) -> None:
+        outer, started, milestones, logic = m.loop_pass, m.steps, m.milestones, m.logic
+        breadth = (outer.breadth if outer else 1) * 3
+        endless = isinstance(node.test, ast.Constant)
+        finished, counted, sampled = FALSE, 0, 0
+        try:
+            while m.path and sampled < (3 if m.milestones != milestones else 2):
+                m.loop_pass = outer
+                test = logic.both(m.path, m.evaluate(node.test).truth(m))
+                if not test:
+                    break
+                if not counted + sampled and test != m.path:
+                    sampled, test = -1, m.path  # a loop is taken to run
+                # A test that the code decides is followed for a few passes; then counters jump ahead.
+                exact = (
+                    test == m.path and not (endless or sampled) and counted < m.short_loop and breadth <= MAX_BREADTH
+                )
+                if exact:
+                    counted += 1
+                else:
+                    sampled = max(sampled, 0) + 1
+                    finished = logic.either(finished, logic.without(m.path, test))
+                    m.path = test
+                weight = LONG - 2 if not exact and sampled == (1 if counted else 2) else 1
+                m.loop_pass = Pass(node, started, weight, outer, breadth)
+                body()
+                if breadth > ONE_PASS_BREADTH:
+                    break
+        finally:
+            m.loop_pass = outer
+        m.path = logic.either(m.path, finished)
+
+    _loop(m, node, run)

@@ -1,0 +1,189 @@
+"""Modules, whose names are bound when they are first read, and imports."""
+
+from __future__ import annotations
+
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.frames import Frame
+from gradguard.interpreter.outline import FunctionNode, Outline
+from gradguard.interpreter.unknowns import Unknown
+from gradguard.interpreter.values import Const, Lazy, Value
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.machine import Machine
+
+
+class Location(NamedTuple):
+    file: Path | None  # None for a namespace package
+    folder: Path | None  # None unless it is a package
+
+
+class Loader(Protocol):
+    """Finds and parses files, and remembers which ones a run has read."""
+
+    def find(self, name: str, importer: Path) -> Location | None:
+        """A top-level module."""
+
+    def find_in(self, folder: Path, name: str) -> Location | None: ...
+
+    def outline(self, path: Path) -> Outline | None:
+        """None for a file that is not worth following, or does not parse."""
+
+    def note_read(self, outline: Outline, name: str) -> None:
+        """The run depends on how the file binds this name."""
+
+
+class Module(Value):
+    type_name = "module"
+
+    def __init__(self, outline: Outline, name: str, folder: Path | None = None, lazy: bool = True) -> None:
+        self.outline, self.name, self.folder, self.lazy = outline, name, folder, lazy
+        self.frame = Frame(self, None, TRUE, 0)
+        self.frame.names["__name__"] = Const(name)
+        self.stars: list[Value] = []  # of a script, which imports as it goes
+        self._asked: set[str] = set()
+        self._run: set[ast.stmt] = set()
+
+    def find(self, m: Machine, name: str) -> Value | None:
+        """A global of this module."""
+        names = self.frame.names
+        if name not in self._asked and self.lazy:
+            self._asked.add(name)
+            m.loader.note_read(self.outline, name)
+            if binders := self.outline.binders.get(name):
+                m.apart(lambda: self._bind(m, name, binders), self.frame)
+            elif "*" in self.outline.binders and not name.startswith("_"):
+                self._bind_starred(m, name, [self._source_of(m, star) for _, star in self.outline.binders["*"]])
+        elif name not in names and self.stars:
+            self._bind_starred(m, name, self.stars)
+        value = names.get(name)
+        return value.now(m) if value else None
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        starred = self.folder and name not in self.outline.binders
+        value = (submodule(m, self.folder, name) if starred and self.folder else None) or self.find(m, name)
+        if value is None:
+            value = self.frame.names[name] = named_unknown(m, "a name that its module does not define", name)
+        return value
+
+    def has_attribute(self, m: Machine, name: str) -> Cond:
+        return TRUE if self.find(m, name) else FALSE
+
+    def set_attribute(self, m: Machine, name: str, value: Value) -> None:
+        self.frame.names[name] = m.stored(value, self.find(m, name), TRUE)
+
+    def _bind(self, m: Machine, name: str, binders: list[tuple[ast.stmt, ast.stmt]]) -> Value:
+        names = self.frame.names
+        for top, statement in binders:
+            if isinstance(statement, (ast.Import, ast.ImportFrom, FunctionNode, ast.ClassDef)):
+                # Of the definitions under an `if` or a `try`, the first that can be followed stands.
+                if top is not statement and name in names and not isinstance(names[name].now(m), Unknown):
+                    continue
+                if isinstance(statement, (ast.Import, ast.ImportFrom)):
+                    bind_import(m, statement, only=name)
+                    continue
+                top = statement
+            elif name in names and isinstance(binders[0][1], (ast.Import, ast.ImportFrom)):
+                continue  # a fallback for the import, or a setting made on it
+            if top not in self._run:
+                self._run.add(top)
+                m.path = TRUE
+                m.block([top])
+        return self
+
+    def _source_of(self, m: Machine, star: ast.stmt) -> Value:
+        assert isinstance(star, ast.ImportFrom)
+        return import_module(m, star.module or "", star.level, self)
+
+    def _bind_starred(self, m: Machine, name: str, sources: list[Value]) -> None:
+        for source in reversed(sources):
+            value = source.find(m, name) if isinstance(source, Module) else None
+            if value is None and not isinstance(source, (Module, Unknown)) and source.has_attribute(m, name) == TRUE:
+                value = source.attribute(m, name)
+            if value is not None:
+                self.frame.names[name] = value
+                return
+
+
+class Namespace(Value):
+    """A folder with no `__init__.py`."""
+
+    type_name = "module"
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return submodule(m, self.folder, name) or named_unknown(m, "a module that was not found", name)
+
+    def has_attribute(self, m: Machine, name: str) -> Cond:
+        return TRUE if m.loader.find_in(self.folder, name) else FALSE
+
+
+def named_unknown(m: Machine, reason: str, label: str, plain: bool = False) -> Unknown:
+    unknown = m.unknown(reason, plain=plain)
+    unknown.label = label
+    return unknown
+
+
+def module_at(m: Machine, location: Location) -> Value:
+    path = location.file or location.folder
+    assert path is not None
+    if path not in m.modules:
+        name = (location.folder or path).stem
+        if location.file is None:
+            m.modules[path] = Namespace(path)
+        elif outline := m.loader.outline(path):
+            m.modules[path] = Module(outline, name, location.folder)
+        else:
+            m.modules[path] = named_unknown(m, "a module that was not followed", name)
+    return m.modules[path]
+
+
+def submodule(m: Machine, folder: Path, name: str) -> Value | None:
+    location = m.loader.find_in(folder, name)
+    return module_at(m, location) if location else None
+
+
+def import_module(m: Machine, dotted: str, level: int, importer: Module) -> Value:
+    path, names = importer.outline.source.path, dotted.split(".") if dotted else []
+    if level:
+        folder = path.parents[min(level, len(path.parents)) - 1]
+        location = m.loader.find_in(folder.parent, folder.name)
+        location = location if location and location.folder else Location(None, folder)
+    else:
+        first = names.pop(0)
+        location = None if m.libraries.models(first) else m.loader.find(first, path)
+        if location is None or m.libraries.models(first, installed=not m.in_project(location)):
+            module = m.libraries.module(m, first)
+            for name in names:
+                module = module.attribute(m, name)
+            return module
+    for name in names:
+        inner = m.loader.find_in(location.folder, name) if location.folder else None
+        if inner is None:
+            return named_unknown(m, "a module that was not found", name)
+        location = inner
+    return module_at(m, location)
+
+
+def bind_import(m: Machine, node: ast.Import | ast.ImportFrom, only: str | None = None) -> None:
+    importer = m.frame.module
+    for alias in node.names:
+        name = alias.asname or alias.name.partition(".")[0]
+        if name == "*" and isinstance(node, ast.ImportFrom):
+            importer.stars.append(import_module(m, node.module or "", node.level, importer))
+        elif only in (None, name):
+            m.frame.names[name] = Lazy(lambda alias=alias: _imported(m, node, alias, importer))  # type: ignore[misc]
+
+
+def _imported(m: Machine, node: ast.Import | ast.ImportFrom, alias: ast.alias, importer: Module) -> Value:
+    if isinstance(node, ast.Import):
+        return import_module(m, alias.name if alias.asname else alias.name.partition(".")[0], 0, importer)
+    module = import_module(m, node.module or "", node.level, importer)
+    if module is importer and importer.folder and (inner := submodule(m, importer.folder, alias.name)):
+        return inner
+    return module.attribute(m, alias.name)

@@ -1,0 +1,301 @@
+"""Classes and their instances."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from gradguard.interpreter.choices import Choice, either_value, present_part
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.functions import Function
+from gradguard.interpreter.unknowns import Unknown, count
+from gradguard.interpreter.values import LONG, MISSING, NONE, Args, Bound, Const, Native, Series, Value
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.frames import Frame, Site
+    from gradguard.interpreter.machine import Machine
+
+Factory = Callable[["Machine", "Class", Args], Value]
+
+
+class Class(Value):
+    """A class of the user's, or, with no `node`, one that a library models and all runs share."""
+
+    type_name = "type"
+
+    def __init__(
+        self,
+        name: str,
+        bases: list[Class] | None = None,
+        members: dict[str, Value] | None = None,
+        factory: Factory | None = None,
+    ) -> None:
+        self.name, self.members = name, members if members is not None else {}
+        self.mro: list[Class] = [self, *_linearise(bases or [])]
+        self.factory = factory  # makes the value in place of the usual construction
+        self.open: bool = any(base.open for base in self.mro[1:]) if bases else False  # some base is unknown
+        self.node: ast.ClassDef | None = None
+        self.scope: Frame | None = None
+        self.stands_for: frozenset[str] = frozenset()  # the types that an abstract base class accepts
+        self.on_subclass: Callable[[Machine, Class], None] | None = None
+
+    def lookup(self, m: Machine, name: str, after: Class | None = None) -> Value | None:
+        for cls in self.mro[self.mro.index(after) + 1 :] if after in self.mro and after else self.mro:
+            member = cls.members.get(name)
+            if member is not None:
+                return member.now(m)
+        return None
+
+    def derives_from(self, other: Class) -> bool:
+        return other in self.mro
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        member = self.lookup(m, name)
+        if member is not None:
+            return member.bind(m, self, self) if isinstance(member, Wrapped) and member.kind != "property" else member
+        if name in ("__name__", "__qualname__"):
+            return Const(self.name)
+        unknown = m.unknown("an attribute that the class does not define")
+        unknown.label = name
+        return unknown
+
+    def has_attribute(self, m: Machine, name: str) -> Cond:
+        return TRUE if self.lookup(m, name) else m.undecided() if self.open or not self.node else FALSE
+
+    def set_attribute(self, m: Machine, name: str, value: Value) -> None:
+        if self.node:
+            self.members[name] = m.stored(value, self.lookup(m, name), TRUE)
+
+    def item(self, m: Machine, index: Value) -> Value:
+        return self  # a generic alias
+
+    def call(self, m: Machine, args: Args) -> Value:
+        for cls in self.mro:
+            if cls.factory:
+                return cls.factory(m, self, args)
+        return self.construct(m, args)
+
+    def construct(self, m: Machine, args: Args, payload: Value | None = None) -> Instance:
+        instance = Instance(m, self)
+        instance.payload = payload
+        if initialiser := self.lookup(m, "__init__"):
+            initialiser.bind(m, instance, self).call(m, args)
+        return instance
+
+
+class Instance(Value):
+    __slots__ = ("attributes", "born", "cls", "open", "payload", "site")
+
+    def __init__(self, m: Machine, cls: Class, attributes: dict[str, Value] | None = None) -> None:
+        self.cls, self.born = cls, m.path
+        self.site: Site = m.here()
+        self.attributes = attributes if attributes is not None else {}
+        self.open = cls.open  # it may have attributes that were never seen being set
+        self.payload: Value | None = None  # the list or dictionary that it also is
+
+    def find(self, m: Machine, name: str) -> Value | None:
+        """An attribute that it is known to have on some path."""
+        own = self.attributes.get(name)
+        cond, value = (FALSE, MISSING) if own is None else present_part(m, own)
+        if cond == TRUE:
+            return value
+        member = self.cls.lookup(m, name)
+        if member is None:
+            return value if cond else None
+        return either_value(m, cond, value, member.bind(m, self, self.cls)).now(m)
+
+    def special(self, m: Machine, name: str, *arguments: Value) -> Value | None:
+        """Call a method of the class, if it has one."""
+        method = self.cls.lookup(m, name)
+        return method.bind(m, self, self.cls).call(m, Args(list(arguments))) if method else None
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        value = self.find(m, name)
+        if value is not None:
+            return value
+        if name == "__class__":
+            return self.cls
+        if name == "__dict__":
+            return Attributes(self)
+        if value := self.special(m, "__getattr__", Const(name)):
+            return value
+        if not self.open and m.throw("AttributeError"):
+            return NONE
+        unknown = m.unknown("an attribute that was not seen being set")
+        unknown.owner, unknown.label = self, name
+        if self.open:
+            self.attributes[name] = unknown
+        return unknown
+
+    def has_attribute(self, m: Machine, name: str) -> Cond:
+        if self.cls.lookup(m, name):
+            return TRUE
+        if name in self.attributes:
+            return present_part(m, self.attributes[name])[0]
+        dynamic = self.open or self.cls.lookup(m, "__getattr__")
+        return m.phase(self).has_attribute(m, name) if dynamic else FALSE
+
+    def set_attribute(self, m: Machine, name: str, value: Value) -> None:
+        old = self.attributes.get(name)
+        if old is None:
+            member = self.cls.lookup(m, name)
+            if isinstance(member, Wrapped) and member.kind == "property":
+                if member.setter:
+                    member.setter.call(m, Args([self, value]))
+                return
+        self.attributes[name] = m.stored(value, old or MISSING, self.born)
+
+    def call(self, m: Machine, args: Args) -> Value:
+        method = self.cls.lookup(m, "__call__")
+        if method is None:
+            return self.attribute(m, "forward" if self.cls.lookup(m, "forward") else "__call__").call(m, args)
+        return method.bind(m, self, self.cls).call(m, args)
+
+    def item(self, m: Machine, index: Value) -> Value:
+        return self.special(m, "__getitem__", index) or m.phase(self, plain=False).item(m, index)
+
+    def set_item(self, m: Machine, index: Value, value: Value) -> None:
+        self.special(m, "__setitem__", index, value)
+
+    def delete_item(self, m: Machine, index: Value) -> None:
+        self.special(m, "__delitem__", index)
+
+    def operate(self, m: Machine, operator: str, other: Value, reflected: bool) -> Value | None:
+        return self.special(m, f"__r{operator}__" if reflected else f"__{operator}__", other)
+
+    def update(self, m: Machine, operator: str, other: Value) -> Value | None:
+        return self.special(m, f"__i{operator}__", other)
+
+    def truth(self, m: Machine) -> Cond:
+        answer = self.special(m, "__bool__") or self.special(m, "__len__")
+        return answer.truth(m) if answer else TRUE
+
+    def length(self, m: Machine) -> Value:
+        return self.special(m, "__len__") or m.phase(self).length(m)
+
+    def contains(self, m: Machine, item: Value) -> Cond:
+        answer = self.special(m, "__contains__", item)
+        return answer.truth(m) if answer else m.undecided()
+
+    def series(self, m: Machine) -> Series:
+        iterator = self.special(m, "__iter__")
+        if iterator is not None and not isinstance(iterator, Instance):
+            return iterator.series(m)
+        source = iterator or self
+        if source.cls.lookup(m, "__next__"):
+            return Series(LONG, lambda _: source.special(m, "__next__") or NONE, assumed=True)
+        if iterator is None and self.cls.lookup(m, "__getitem__"):
+            length = m.expected_length or count(m, self.length(m))
+            return Series(length, lambda index: self.item(m, Const(index)), assumed=length == LONG)
+        return source.series(m) if source is not self and source.cls is not self.cls else super().series(m)
+
+    def within(self, m: Machine, body: Callable[[Value], None]) -> None:
+        body(self.special(m, "__enter__") or self)
+        self.special(m, "__exit__", NONE, NONE, NONE)
+
+    def instance_of(self, m: Machine, cls: Class) -> Cond:
+        if cls in self.cls.mro or cls.name == "object":
+            return TRUE
+        if self.payload is not None and self.cls.lookup(m, "keys" if self.payload.type_name == "dict" else "index"):
+            return self.payload.instance_of(m, cls)
+        return m.phase(self).fact(m, cls) if self.cls.open and cls.name != "Tensor" else FALSE
+
+    def parts(self) -> Iterable[Value]:
+        return [*self.attributes.values(), *([self.payload] if self.payload else ())]
+
+    def stand_in(self, m: Machine) -> Value:
+        if self.cls.lookup(m, "__call__"):
+            return self
+        return m.unknown("an item from a pass that was skipped")
+
+
+class Attributes(Value):
+    """An instance's `__dict__`."""
+
+    __slots__ = ("instance",)
+    type_name = "dict"
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+
+    def item(self, m: Machine, index: Value) -> Value:
+        return self.instance.attribute(m, index.value) if isinstance(index, Const) else super().item(m, index)
+
+    def set_item(self, m: Machine, index: Value, value: Value) -> None:
+        if isinstance(index, Const) and isinstance(index.value, str):
+            self.instance.set_attribute(m, index.value, value)
+        else:
+            self.instance.open = True
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return m.libraries.builtin_attribute(m, self, name)
+
+
+class Wrapped(Value):
+    """A staticmethod, a classmethod or a property."""
+
+    __slots__ = ("function", "kind", "setter")
+
+    def __init__(self, kind: str, function: Value, setter: Value | None = None) -> None:
+        self.kind, self.function, self.setter = kind, function, setter
+
+    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
+        if self.kind == "staticmethod":
+            return self.function
+        if self.kind == "classmethod":
+            return Bound(self.function, owner)
+        value = self.function.call(m, Args([receiver]))
+        if self.kind == "cached_property" and isinstance(self.function, Function):
+            receiver.set_attribute(m, self.function.name, value)
+        return value
+
+    def call(self, m: Machine, args: Args) -> Value:
+        return self.function.call(m, args)
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        if name == "setter":
+            return Native(lambda m, args: Wrapped(self.kind, self.function, args.at(0)))
+        return self.function if name in ("fget", "__func__") else Native(lambda m, args: self)
+
+
+class Super(Value):
+    __slots__ = ("after", "receiver")
+
+    def __init__(self, after: Class, receiver: Value) -> None:
+        self.after, self.receiver = after, receiver
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        receiver = self.receiver
+        if isinstance(receiver, Choice):
+            return receiver.each(m, lambda option: Super(self.after, option).attribute(m, name))
+        cls = (
+            receiver.cls if isinstance(receiver, Instance) else receiver if isinstance(receiver, Class) else self.after
+        )
+        if member := cls.lookup(m, name, after=self.after):
+            return member.bind(m, receiver, cls)
+        if name == "__setattr__":
+            return Native(lambda m, args: set_named(m, receiver, args.at(0), args.at(1)))
+        if name in ("__init__", "__init_subclass__", "__post_init__"):
+            return Native(lambda m, args: NONE)
+        unknown = m.unknown("a method of an unknown base class")
+        unknown.label = name
+        return unknown
+
+
+def set_named(m: Machine, target: Value, name: Value, value: Value) -> Value:
+    """`setattr`."""
+    if isinstance(name, Const) and isinstance(name.value, str):
+        m.note_binding(None, value)
+        target.set_attribute(m, name.value, value)
+    elif isinstance(target, Instance):
+        target.open = True
+        if isinstance(name, Unknown):
+            target.attributes[f"<{len(target.attributes)}>"] = name.notes["of", target] = value
+    return NONE
+
+
+def _linearise(bases: list[Class]) -> list[Class]:
+    """Depth first, each class at its last place: C3's order for every ordinary hierarchy."""
+    chain = [cls for base in bases for cls in base.mro]
+    return list(reversed(dict.fromkeys(reversed(chain))))

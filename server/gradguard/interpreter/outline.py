@@ -1,0 +1,133 @@
+"""What a module's top level binds, so that only the statements behind a name need to run."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+from gradguard.source.text import Source
+
+Origin = Literal["project", "package", "stub"]
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+_YIELD = re.compile(r"\byield\b")
+
+
+class Outline:
+    """A parsed file. Runs share it and never change it."""
+
+    def __init__(self, source: Source, origin: Origin) -> None:
+        self.source, self.origin = source, origin
+        self.tree = source.parse()
+        self._generators: dict[ast.AST, bool] = {}
+        self._texts: dict[ast.AST, str] = {}
+
+    def text_of(self, node: ast.stmt | ast.expr) -> str:
+        """The whole lines that a node spans, decorators included."""
+        if node not in self._texts:
+            self._texts[node] = "\n".join(self.source.lines[first_line(node) - 1 : node.end_lineno])
+        return self._texts[node]
+
+    def is_generator(self, node: FunctionNode | ast.Lambda) -> bool:
+        known = self._generators.get(node)
+        if known is None:
+            known = self._generators[node] = bool(_YIELD.search(self.text_of(node))) and any(
+                isinstance(inner, (ast.Yield, ast.YieldFrom)) for inner in own_nodes(node)
+            )
+        return known
+
+    @cached_property
+    def binders(self) -> dict[str, list[tuple[ast.stmt, ast.stmt]]]:
+        """By name: each (top-level statement, statement within it) that binds or changes it. "*" holds star imports."""
+        found = defaultdict(list)
+        for top in self.tree.body:
+            if not is_main_guard(top):
+                for statement in nested_statements(top):
+                    for name in _touched(statement):
+                        found[name].append((top, statement))
+        self._add_registrations(found)
+        return dict(found)
+
+    def _add_registrations(self, found: dict[str, list[tuple[ast.stmt, ast.stmt]]]) -> None:
+        """`@register` fills whichever table its definition mentions."""
+        tables = [
+            name
+            for name, binders in found.items()
+            if isinstance(first := binders[0][1], (ast.Assign, ast.AnnAssign))
+            and isinstance(first.value, (ast.Dict, ast.Call))
+        ]
+        for top in self.tree.body if tables else ():
+            for decorator in getattr(top, "decorator_list", ()):
+                name = root_name(decorator)
+                definition = found[name][0][1] if name in found else None
+                text = self.text_of(definition) if isinstance(definition, ast.FunctionDef) else ""
+                for table in tables:
+                    if table == name or f"{table}[" in text:
+                        found[table].append((top, top))
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
+    decorators = getattr(node, "decorator_list", None)
+    return int(decorators[0].lineno) if decorators else node.lineno
+
+
+def is_main_guard(node: ast.stmt) -> bool:
+    test = node.test if isinstance(node, ast.If) else None
+    return isinstance(test, ast.Compare) and "__name__" in (root_name(test.left), root_name(test.comparators[0]))
+
+
+def root_name(node: ast.AST) -> str:
+    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Call)):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def child_blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
+    yield getattr(node, "body", [])
+    for clause in (*getattr(node, "handlers", ()), *getattr(node, "cases", ())):
+        yield clause.body
+    yield getattr(node, "orelse", [])
+    yield getattr(node, "finalbody", [])
+
+
+def nested_statements(node: ast.stmt) -> Iterator[ast.stmt]:
+    """A statement and those within it that run in the same scope."""
+    pending = [node]
+    while pending:
+        statement = pending.pop()
+        yield statement
+        if hasattr(statement, "body") and not isinstance(statement, (FunctionNode, ast.ClassDef)):
+            pending += reversed([inner for block in child_blocks(statement) for inner in block])
+
+
+def own_nodes(function: FunctionNode | ast.Lambda) -> Iterator[ast.AST]:
+    pending = list(ast.iter_child_nodes(function))
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, (FunctionNode, ast.Lambda, ast.ClassDef)):
+            pending += ast.iter_child_nodes(node)
+
+
+def _touched(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, (FunctionNode, ast.ClassDef)):
+        return [statement.name]
+    if isinstance(statement, (ast.Import, ast.ImportFrom)):
+        return [alias.asname or alias.name.partition(".")[0] for alias in statement.names]
+    if isinstance(statement, ast.Assign):
+        targets = statement.targets
+    elif isinstance(statement, (ast.AnnAssign, ast.AugAssign)):
+        targets = [statement.target]
+    elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call):
+        targets = [call.func] if isinstance(call.func, ast.Attribute) else []
+    else:
+        return []
+    flat = [
+        inner
+        for target in targets
+        for inner in (target.elts if isinstance(target, (ast.Tuple, ast.List)) else [target])
+    ]
+    return [name for target in flat if (name := root_name(target))]

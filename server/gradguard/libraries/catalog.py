@@ -1,0 +1,108 @@
+"""All the models, as the interpreter asks for them."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gradguard.autograd.tape import Tape
+from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.functions import Function
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class
+from gradguard.interpreter.unknowns import Unknown, label_of
+from gradguard.interpreter.values import Args, Const, Value
+from gradguard.libraries.einops import EINOPS
+from gradguard.libraries.python.containers import container_attribute, text_attribute
+from gradguard.libraries.python.reflection import builtin
+from gradguard.libraries.python.standard import SHELVES
+from gradguard.libraries.pytorch import guesses, methods
+from gradguard.libraries.pytorch.namespace import TORCH
+from gradguard.libraries.pytorch.run import TorchRun
+from gradguard.libraries.pytorch.tensors import promote
+from gradguard.libraries.shelves import Shelf
+from gradguard.libraries.stub_modules import stub
+
+MODELLED: dict[str, Value] = {**SHELVES, "torch": TORCH, "einops": EINOPS}
+STUBBED = {"lightning": "lightning", "pytorch_lightning": "lightning", "accelerate": "accelerate"}
+# These track no gradients, and reset nothing that they are handed.
+HARMLESS = sys.stdlib_module_names | frozenset(
+    "scipy pandas sklearn skimage matplotlib seaborn PIL cv2 yaml wandb tensorboardX mlflow loguru gym gymnasium "
+    "tensorflow jax flax keras packaging requests h5py librosa".split()
+)
+
+
+class Catalog:
+    """One per run."""
+
+    torch: TorchRun
+
+    def start(self, m: Machine, torch_version: tuple[int, int] | None) -> Tape:
+        self.torch = TorchRun(Tape(m), torch_version)
+        return self.torch.tape
+
+    def models(self, name: str, installed: bool = False) -> bool:
+        if name in ("torch", "builtins"):
+            return True
+        return installed and (name in MODELLED or name in STUBBED or name in HARMLESS)
+
+    def module(self, m: Machine, name: str) -> Value:
+        if name in STUBBED:
+            return stub(m, STUBBED[name])
+        if name in MODELLED or name in HARMLESS:
+            return MODELLED.get(name) or Shelf(name)
+        unknown = m.unknown("a module that was not found")
+        unknown.label = name
+        return unknown
+
+    def builtin(self, m: Machine, name: str) -> Value | None:
+        return builtin(m, name)
+
+    def builtin_attribute(self, m: Machine, value: Value, name: str) -> Value:
+        return container_attribute(m, value, name)
+
+    def constant_attribute(self, m: Machine, value: Const, name: str) -> Value:
+        return text_attribute(m, value, name)
+
+    def attribute(self, m: Machine, value: Value, name: str) -> Value | None:
+        if isinstance(value, Choice):
+            return methods.joint_attribute(m, value, name)
+        return guesses.unknown_attribute(m, value, name) if isinstance(value, Unknown) else None
+
+    def recognise(self, m: Machine, value: Unknown, use: Value | str, stored: Value | None = None) -> Value | None:
+        return guesses.recognise(m, value, use, stored)
+
+    def annotated(self, m: Machine, value: Value, annotation: ast.expr) -> Value:
+        is_tensor = isinstance(annotation, (ast.Name, ast.Attribute)) and label_of(annotation).endswith("Tensor")
+        return promote(m, value) if is_tensor and isinstance(value, Unknown) and not value.plain else value
+
+    def instance_of(self, m: Machine, value: Unknown, cls: Class) -> Cond | None:
+        return guesses.instance_of(m, value, cls)
+
+    def operate(self, m: Machine, operator: str, left: Value, right: Value | None) -> Value | None:
+        return methods.operate(m, operator, left, right)
+
+    def update(self, m: Machine, operator: str, left: Value, right: Value) -> Value | None:
+        return methods.update(m, operator, left, right)
+
+    def unknown_call(self, m: Machine, callee: Unknown, args: Args) -> Value:
+        return guesses.unknown_call(m, callee, args)
+
+    def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value:
+        return guesses.unknown_call(m, callee, args, resets=False)
+
+    def matters(self, m: Machine, function: Function, args: Args) -> bool:
+        return True
+
+    @contextmanager
+    def default_modes(self) -> Iterator[None]:
+        tape = self.torch.tape
+        modes = tape.grad_enabled, tape.inference_mode
+        tape.grad_enabled, tape.inference_mode = TRUE, FALSE
+        try:
+            yield
+        finally:
+            tape.grad_enabled, tape.inference_mode = modes

@@ -1,0 +1,230 @@
+"""Dataclasses, named tuples, enums, namespaces and argparse: objects that are mostly their fields."""
+
+from __future__ import annotations
+
+import ast
+
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.objects import Class, Instance
+from gradguard.interpreter.sequences import Sequence, items_of, tuple_of
+from gradguard.interpreter.unknowns import label_of
+from gradguard.interpreter.values import NO, NONE, YES, Args, Const, Lazy, Method, Native, Value, constant, is_none
+from gradguard.libraries.python.containers import MAPPING_METHODS, TUPLE
+from gradguard.libraries.shelves import Shelf, do_nothing, first_argument, method
+
+DATACLASSES, ARGPARSE, ENUM = Shelf("dataclasses"), Shelf("argparse"), Shelf("enum")
+
+
+class Field(Value):
+    def __init__(self, args: Args) -> None:
+        self.default, self.factory = args.get(None, "default"), args.get(None, "default_factory")
+        self.in_constructor = constant(args.get(None, "init"), True)
+
+    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
+        return self.default or m.number()
+
+
+def declared_fields(cls: Class) -> dict[str, ast.expr]:
+    """Annotated names of the class and its bases, in order."""
+    return {
+        statement.target.id: statement.annotation
+        for base in reversed(cls.mro)
+        if base.node and "__match_args__" in base.members
+        for statement in base.node.body
+        if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)
+        if label_of(statement.annotation) not in ("ClassVar", "KW_ONLY")
+    }
+
+
+def field_names(m: Machine, cls: Class) -> list[str]:
+    fields = cls.lookup(m, "__match_args__")
+    return [field.value for field in fields.parts() if isinstance(field, Const)] if fields else []
+
+
+def _declare_fields(m: Machine, cls: Class) -> None:
+    cls.members["__match_args__"] = Lazy(lambda: tuple_of(m, *map(Const, declared_fields(cls))))
+
+
+def _fill(m: Machine, instance: Instance, args: Args) -> None:
+    position = 0
+    for name in field_names(m, instance.cls):
+        declared, value = instance.cls.lookup(m, name), None
+        if not isinstance(declared, Field) or declared.in_constructor:
+            value, position = args.get(position, name), position + 1
+        if value is None and isinstance(declared, Field):
+            value = declared.factory.call(m, Args([])) if declared.factory else declared.default
+        elif value is None:
+            value = declared
+        instance.attributes[name] = value or (
+            args.spread.item(m, Const(name)) if args.spread else m.unknown("a missing argument")
+        )
+
+
+def _initialise_dataclass(m: Machine, args: Args) -> Value:
+    instance = args.at(0)
+    if isinstance(instance, Instance):
+        _fill(m, instance, args.after(1))
+        if isinstance(instance.payload, Mapping):
+            # A dataclass that is also a dictionary, such as a model's output, holds its fields that are set.
+            instance.payload = Mapping(m, {k: v for k, v in instance.attributes.items() if not is_none(v)})
+        else:
+            instance.special(m, "__post_init__")
+    return NONE
+
+
+DATACLASS_CONSTRUCTOR = Method(_initialise_dataclass)
+
+
+@DATACLASSES.function("dataclass", "define", "frozen")
+def _dataclass(m: Machine, args: Args) -> Value:
+    cls = args.get(0)
+    if cls is None:
+        return Native(_dataclass)
+    if isinstance(cls, Class) and cls.node:
+        _declare_fields(m, cls)
+        cls.members.setdefault("__init__", DATACLASS_CONSTRUCTOR)
+    return cls
+
+
+DATACLASSES.function("field")(lambda m, args: Field(args))
+
+
+@DATACLASSES.function("replace")
+def _replace(m: Machine, args: Args) -> Value:
+    old = args.at(0)
+    if not isinstance(old, Instance):
+        return m.unknown("a copy of an unknown record", sources=tuple(args.values()))
+    return old.cls.call(m, Args([], {name: old.attribute(m, name) for name in field_names(m, old.cls)} | args.keywords))
+
+
+@DATACLASSES.function("asdict")
+def _as_dictionary(m: Machine, args: Args) -> Value:
+    record = args.at(0)
+    if not isinstance(record, Instance):
+        return record
+    return Mapping(m, {name: record.attribute(m, name) for name in field_names(m, record.cls)})
+
+
+def _make_named_tuple(m: Machine, cls: Class, args: Args) -> Value:
+    instance = Instance(m, cls)
+    _fill(m, instance, args)
+    instance.payload = Sequence(m, list(instance.attributes.values()), "tuple")
+    return instance
+
+
+_ROW = Class(
+    "namedtuple", [TUPLE], {"_replace": Method(_replace), "_asdict": Method(_as_dictionary)}, _make_named_tuple
+)
+
+
+def named_tuple_class(m: Machine, name: str, fields: list[str]) -> Class:
+    names = tuple_of(m, *map(Const, fields))
+    return Class(name, [_ROW], {"__match_args__": names, "_fields": names})
+
+
+def named_tuple(m: Machine, args: Args) -> Value:
+    fields = args.at(1, "field_names")
+    if isinstance(fields, Const):
+        names = str(fields.value).replace(",", " ").split()
+    else:
+        names = [constant(f.item(m, Const(0)) if isinstance(f, Sequence) else f) for f in items_of(m, fields)]
+    if not all(isinstance(name, str) for name in names):
+        return m.unknown("a named tuple with unknown fields")
+    cls = named_tuple_class(m, str(constant(args.get(0))), names)
+    if defaults := args.get(None, "defaults"):
+        cls.members.update(zip(reversed(names), reversed(items_of(m, defaults)), strict=False))
+    return cls
+
+
+NAMED_TUPLE = Class("NamedTuple", [_ROW])
+NAMED_TUPLE.on_subclass = lambda m, cls: _declare_fields(m, cls) if NAMED_TUPLE is cls.mro[1] else None
+NAMED_TUPLE.factory = lambda m, cls, args: _make_named_tuple(m, cls, args) if cls.node else named_tuple(m, args)
+
+
+def _make_members(m: Machine, cls: Class) -> None:
+    """A member of an enum that is also a string or a number is just that value."""
+    assert cls.node is not None
+    is_scalar = any(base.name in ("str", "int", "StrEnum", "IntEnum") for base in cls.mro)
+    for statement in cls.node.body:
+        if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Name):
+            value = cls.members[target.id].now(m)
+            if not (is_scalar and isinstance(value, Const)):
+                cls.members[target.id] = Instance(m, cls, {"name": Const(target.id), "value": value})
+
+
+def _member_for(m: Machine, cls: Class, args: Args) -> Value:
+    wanted = args.at(0)
+    for member in cls.members.values():
+        if isinstance(member, Instance) and (member is wanted or member.attributes["value"].key() == wanted.key()):
+            return member
+    return wanted if isinstance(wanted, Const) else m.number()
+
+
+for _name in ("Enum", "IntEnum", "StrEnum", "Flag"):
+    ENUM.add(Class(_name, factory=_member_for), _name).on_subclass = _make_members
+
+NAMESPACE = ARGPARSE.add(Class("Namespace"), "Namespace")
+
+
+@method(NAMESPACE, "__init__")
+def _initialise_namespace(m: Machine, args: Args) -> Value:
+    namespace = args.at(0)
+    if isinstance(namespace, Instance):
+        namespace.attributes.update(args.keywords)
+        namespace.open |= args.spread is not None
+    return NONE
+
+
+def _make_attribute_dictionary(m: Machine, cls: Class, args: Args) -> Value:
+    instance = Instance(m, cls)
+    instance.payload = Mapping(m)
+    MAPPING_METHODS["update"].call(m, args.behind(instance))
+    for key, value, _ in instance.payload.entries(m):
+        nested = _make_attribute_dictionary(m, cls, Args([value])) if isinstance(value, Mapping) else value
+        instance.attributes[str(key.key())] = nested
+    instance.open = instance.payload.rest is not None
+    return instance
+
+
+# EasyDict, Munch, OmegaConf's and their kin.
+ATTRIBUTE_DICTIONARY = Class("AttributeDict", members=MAPPING_METHODS, factory=_make_attribute_dictionary)
+
+PARSER = ARGPARSE.add(Class("ArgumentParser"), "ArgumentParser")
+method(PARSER, "__init__", "print_help", "error")(do_nothing)
+method(PARSER, "add_argument_group", "add_mutually_exclusive_group", "add_subparsers", "add_parser")(first_argument)
+
+
+def _defaults_of(m: Machine, parser: Value) -> dict[str, Value]:
+    return parser.attributes if isinstance(parser, Instance) else {}
+
+
+@method(PARSER, "add_argument")
+def _add_argument(m: Machine, args: Args) -> Value:
+    flags = [flag for value in args.positional[1:] if isinstance(flag := constant(value), str)]
+    flag = next((flag for flag in flags if flag.startswith("--")), flags[0] if flags else "")
+    name = constant(args.get(None, "dest"), flag.lstrip("-").replace("-", "_"))
+    default, convert = args.get(None, "default"), args.get(None, "type")
+    if isinstance(constant(default), str) and isinstance(convert, Class):
+        default = convert.call(m, Args([default or NONE]))
+    if default is None and (not flag.startswith("-") or constant(args.get(None, "required"))):
+        default = m.number()
+    action = constant(args.get(None, "action"))
+    _defaults_of(m, args.at(0)).setdefault(name, default or {"store_true": NO, "store_false": YES}.get(action, NONE))
+    return NONE
+
+
+@method(PARSER, "set_defaults")
+def _set_defaults(m: Machine, args: Args) -> Value:
+    _defaults_of(m, args.at(0)).update(args.keywords)
+    return NONE
+
+
+@method(PARSER, "parse_args")
+def _parse(m: Machine, args: Args) -> Value:
+    parsed = Instance(m, NAMESPACE, dict(_defaults_of(m, args.at(0))))
+    parsed.open = True
+    return parsed
+
+
+method(PARSER, "parse_known_args")(lambda m, args: tuple_of(m, _parse(m, args), m.number()))

@@ -1,0 +1,348 @@
+"""The rest of the standard library that models are built with, and progress bars."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from gradguard.interpreter.choices import Choice, choose
+from gradguard.interpreter.functions import Generator
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.modules import import_module
+from gradguard.interpreter.objects import Class, Instance, Wrapped
+from gradguard.interpreter.operators import augmented, binary
+from gradguard.interpreter.sequences import Sequence, Stream, entries_of, items_of, sequence
+from gradguard.interpreter.unknowns import Unknown
+from gradguard.interpreter.values import NONE, YES, Args, Bound, Const, Native, Series, Value, constant
+from gradguard.libraries.python.containers import DEQUE, DICT, LIST, TUPLE
+from gradguard.libraries.python.iteration import BUILTINS, ITERTOOLS, make_range, one_of, reduced
+from gradguard.libraries.python.records import (
+    ARGPARSE,
+    ATTRIBUTE_DICTIONARY,
+    DATACLASSES,
+    ENUM,
+    NAMED_TUPLE,
+    NAMESPACE,
+    named_tuple,
+)
+from gradguard.libraries.python.reflection import leave
+from gradguard.libraries.shelves import Shelf, as_decorator, first_argument, foreign
+
+SHELVES = {shelf.name: shelf for shelf in (BUILTINS, ITERTOOLS, DATACLASSES, ARGPARSE, ENUM)}
+
+
+def _shelf(name: str, *aliases: str) -> Shelf:
+    SHELVES.update(dict.fromkeys((name, *aliases), Shelf(name)))
+    return SHELVES[name]
+
+
+def _abstract(name: str, *types: str) -> Class:
+    cls = Class(name)
+    cls.stands_for = frozenset(types)
+    return cls
+
+
+_ABSTRACT = {
+    "Sequence": _abstract("Sequence", "list", "tuple", "str", "range", "deque"),
+    "Iterable": _abstract("Iterable", "list", "tuple", "str", "range", "deque", "set", "dict", "iterator"),
+    "Mapping": _abstract("Mapping", "dict"),
+    "MutableMapping": _abstract("MutableMapping", "dict"),
+    "Callable": _abstract("Callable", "function", "type"),
+}
+TYPING = _shelf("typing", "typing_extensions")
+TYPING.members.update(_ABSTRACT, NamedTuple=NAMED_TUPLE, TYPE_CHECKING=YES, List=LIST, Tuple=TUPLE, Dict=DICT)
+TYPING.members.update(OrderedDict=DICT, TypedDict=Class("TypedDict", factory=lambda m, cls, args: DICT.call(m, args)))
+TYPING.function("cast")(lambda m, args: args.at(1))
+_shelf("numbers").members.update({name: _abstract(name, "int", "float") for name in ("Number", "Real", "Integral")})
+_shelf("sys").function("exit")(leave)
+_shelf("types").members.update(
+    SimpleNamespace=NAMESPACE, MethodType=Native(lambda m, args: Bound(args.at(0), args.at(1)))
+)
+_shelf("easydict", "munch", "addict", "attrdict", "ml_collections").add(
+    ATTRIBUTE_DICTIONARY, "EasyDict", "Munch", "munchify", "Dict", "AttrDict", "ConfigDict"
+)
+SHELVES.update(attr=DATACLASSES, attrs=DATACLASSES)
+
+COLLECTIONS = _shelf("collections")
+COLLECTIONS.members.update(_ABSTRACT, OrderedDict=DICT, UserDict=DICT, UserList=LIST, deque=DEQUE)
+COLLECTIONS.child("abc").members.update(_ABSTRACT)
+COLLECTIONS.function("namedtuple")(named_tuple)
+
+
+def _make_default_dictionary(m: Machine, cls: Class, args: Args) -> Value:
+    made = Mapping(m)
+    made.factory = args.get(0)
+    return cls.construct(m, Args([]), made) if cls.node else made
+
+
+DEFAULT_DICTIONARY = COLLECTIONS.add(Class("defaultdict", [DICT], factory=_make_default_dictionary), "defaultdict")
+DEFAULT_DICTIONARY.stands_for = frozenset({"dict"})
+
+FUNCTOOLS = _shelf("functools")
+FUNCTOOLS.function("wraps")(lambda m, args: Native(first_argument))
+FUNCTOOLS.function("update_wrapper", "total_ordering")(first_argument)
+FUNCTOOLS.function("cached_property")(lambda m, args: Wrapped("cached_property", args.at(0)))
+
+
+class Partial(Value):
+    type_name = "function"
+
+    def __init__(self, args: Args) -> None:
+        self.function, self.args = args.at(0), args.after(1)
+
+    def call(self, m: Machine, args: Args) -> Value:
+        joined = Args(
+            [value.now(m) for value in self.args.positional] + args.positional, self.args.keywords | args.keywords
+        )
+        joined.spread = args.spread or self.args.spread
+        return self.function.now(m).call(m, joined)
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        known = {"func": self.function, "keywords": Mapping(m, self.args.keywords)}
+        return known.get(name) or m.number()
+
+    def instance_of(self, m: Machine, cls: Class) -> int:
+        return int(cls.name in ("partial", "Callable"))
+
+
+FUNCTOOLS.add(Class("partial", factory=lambda m, cls, args: Partial(args)), "partial")
+
+
+@FUNCTOOLS.function("reduce")
+def _reduce(m: Machine, args: Args) -> Value:
+    return reduced(m, args.at(1), args.get(2), lambda a, b: args.at(0).call(m, Args([a, b])))
+
+
+@FUNCTOOLS.function("lru_cache", "cache")
+def _cache(m: Machine, args: Args) -> Value:
+    function = args.get(0)
+    if function is None or function.type_name != "function":
+        return Native(_cache)
+    return _Cached(function)
+
+
+class _Cached(Value):
+    """Hands out the same tensor again, which matters once something writes to it."""
+
+    type_name = "function"
+
+    def __init__(self, function: Value) -> None:
+        self.function = function
+        self.results: dict[object, Value] = {}
+
+    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
+        return Bound(self, receiver)
+
+    def call(self, m: Machine, args: Args) -> Value:
+        key = (m.path, *(value.key() for value in args.values()))
+        if key not in self.results:
+            self.results[key] = self.function.call(m, args)
+        return self.results[key]
+
+
+OPERATOR = _shelf("operator")
+for _name in ("add", "sub", "mul", "truediv", "matmul", "pow"):
+    OPERATOR.function(_name)(lambda m, args, name=_name: binary(m, name, args.at(0), args.at(1)))  # type: ignore[misc]
+    OPERATOR.function("i" + _name)(lambda m, args, name=_name: augmented(m, name, args.at(0), args.at(1)))  # type: ignore[misc]
+
+MATH = _shelf("math")
+MATH.members.update(pi=Const(math.pi), e=Const(math.e), inf=Const(math.inf))
+
+
+def _folded(name: str) -> Native:
+    def run(m: Machine, args: Args) -> Value:
+        try:
+            return Const(getattr(math, name)(*(float(constant(value)) for value in args.positional)))
+        except (TypeError, ValueError, ArithmeticError):
+            return m.number()
+
+    return Native(run)
+
+
+MATH.members.update({name: _folded(name) for name in ("sqrt", "log", "log2", "log10", "ceil", "floor", "exp", "pow")})
+MATH.fallback = lambda m, name: m.number()
+
+CONTEXTLIB = _shelf("contextlib")
+
+
+class Transparent(Value):
+    """A context manager, or a decorator, that changes nothing."""
+
+    def call(self, m: Machine, args: Args) -> Value:
+        return args.at(0)
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return foreign(name)
+
+
+class _GeneratorContext(Value):
+    def __init__(self, generator: Generator) -> None:
+        self.generator = generator
+
+    def within(self, m: Machine, body: Callable[[Value], None]) -> None:
+        self.generator.drive(m, body)
+
+    def call(self, m: Machine, args: Args) -> Value:
+        return Managed(self, args.at(0))
+
+
+class Managed(Value):
+    """A function that a context manager decorates."""
+
+    type_name = "function"
+
+    def __init__(self, manager: Value, function: Value) -> None:
+        self.manager, self.function = manager, function
+
+    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
+        return Managed(self.manager, self.function.bind(m, receiver, owner))
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return self.function if name == "__wrapped__" else self.function.attribute(m, name)
+
+    def call(self, m: Machine, args: Args) -> Value:
+        results: list[tuple[int, Value]] = []
+        self.manager.within(m, lambda _: results.append((m.path, self.function.call(m, args))))
+        result = choose(m, results)
+        return _ManagedGenerator(self.manager, result) if isinstance(result, Generator) else result
+
+
+class _ManagedGenerator(Value):
+    type_name = "iterator"
+
+    def __init__(self, manager: Value, generator: Generator) -> None:
+        self.manager, self.generator = manager, generator
+
+    def series(self, m: Machine) -> Series:
+        items = Sequence(m, [])
+        self.manager.within(m, lambda _: items.extend(m, self.generator))
+        return items.series(m)
+
+
+class _ContextMaker(Value):
+    type_name = "function"
+
+    def __init__(self, function: Value) -> None:
+        self.function = function
+
+    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
+        return Bound(self, receiver)
+
+    def call(self, m: Machine, args: Args) -> Value:
+        made = self.function.call(m, args)
+        return _GeneratorContext(made) if isinstance(made, Generator) else made
+
+
+CONTEXTLIB.function("contextmanager")(lambda m, args: _ContextMaker(args.at(0)))
+CONTEXTLIB.function("nullcontext", "suppress", "ExitStack")(lambda m, args: Transparent())
+
+RANDOM = _shelf("random")
+RANDOM.fallback = lambda m, name: m.number()
+
+
+@RANDOM.function("choice")
+def _choice(m: Machine, args: Args) -> Value:
+    items = items_of(m, args.at(0))
+    return (
+        m.number()
+        if not items or len(items) > 1 and isinstance(items[0], Const)
+        else one_of(m, [*items[:2], *items[2:][-1:]])
+    )
+
+
+@RANDOM.function("sample", "choices")
+def _sample(m: Machine, args: Args) -> Value:
+    """Any item may be drawn, so all are; but only maybe, or every sample would surely repeat the last."""
+    population = args.at(0, "population")
+    if isinstance(population, Unknown):
+        return population.new_part()
+    entries = entries_of(m, population.series(m))
+    if all(isinstance(item, Const) for item, _, _ in entries):
+        return m.number()
+    drawn = sequence(m, [(item, cond, 1) for item, cond, _ in entries])
+    drawn.exact = False
+    return drawn
+
+
+IMPORTLIB = _shelf("importlib")
+
+
+@IMPORTLIB.function("import_module")
+def _import(m: Machine, args: Args) -> Value:
+    name = constant(args.get(0, "name"))
+    if not isinstance(name, str) or not name.strip("."):
+        return m.unknown("a module chosen by an unknown name")
+    return import_module(m, name.lstrip("."), len(name) - len(name.lstrip(".")), m.frame.module)
+
+
+COPY = _shelf("copy")
+
+
+@COPY.function("copy")
+def _shallow_copy(m: Machine, args: Args) -> Value:
+    value = args.at(0)
+    if isinstance(value, Choice):
+        return value.each(m, lambda option: _shallow_copy(m, Args([option])), skip_none=False)
+    if isinstance(value, Instance):
+        made = Instance(m, value.cls, dict(value.attributes))
+        made.open, made.payload = value.open, value.payload and _shallow_copy(m, Args([value.payload]))
+        return made
+    return value.copy(m) if isinstance(value, (Sequence, Mapping)) else value
+
+
+@COPY.function("deepcopy")
+def deep_copy(m: Machine, args: Args) -> Value:
+    copies: dict[Value, Value] = {}
+
+    def copied(value: Value) -> Value:
+        if isinstance(value, Const):
+            return value
+        if value in copies:
+            return copies[value]
+        m.tick()
+        value = value.now(m)
+        if isinstance(value, Choice):
+            return choose(m, [(cond, copied(option)) for cond, option in value.options])
+        made = copies[value] = _shallow_copy(m, Args([value]))
+        if isinstance(made, Instance):
+            assert isinstance(value, Instance)
+            made.site = value.site._replace(time=m.steps)
+            made.attributes = {name: copied(held) for name, held in made.attributes.items()}
+            made.payload = made.payload and copied(made.payload)
+        elif isinstance(made, Sequence):
+            made.items = [copied(item) for item in made.items]
+        elif isinstance(made, Mapping):
+            made.slots = {name: (key, copied(held)) for name, (key, held) in made.slots.items()}
+        elif isinstance(made, Bound):
+            copies[value] = Bound(made.function, copied(made.receiver))
+        elif isinstance(made, Unknown):
+            copies[value] = made if made.plain else m.unknown(made.reason)
+        elif made.type_name == "Tensor":
+            copies[value] = made.attribute(m, "__deepcopy__").call(m, Args([]))
+        return copies[value]
+
+    return copied(args.at(0))
+
+
+class _ProgressBar(Stream):
+    __slots__ = ()
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return foreign(name)
+
+
+def _progress(m: Machine, args: Args) -> Value:
+    items = args.get(0, "iterable") or args.get(None, "sequence")
+    return _ProgressBar(items.series(m)) if items and items is not NONE else foreign()
+
+
+TQDM = _shelf("tqdm")
+TQDM.add(Native(_progress, {"write": Native(lambda m, args: NONE)}), "tqdm", "tqdm_notebook")
+TQDM.function("trange", "tnrange")(lambda m, args: _ProgressBar(make_range(m, args).series(m)))
+TQDM.add(TQDM, "auto", "notebook", "autonotebook", "std", "rich")
+_shelf("rich").child("progress").function("track")(_progress)
+
+NUMPY = _shelf("numpy")
+NUMPY.add(Class("ndarray"), "ndarray")
+_shelf("abc").function("abstractmethod")(as_decorator)

@@ -1,0 +1,1 @@
+"""PyTorch: its tensors, layers, optimizers and loaders, over the shadow tape."""

@@ -1,0 +1,145 @@
+"""Sequential, ModuleList and their kin, and the wrappers that run a module elsewhere."""
+
+from __future__ import annotations
+
+from gradguard.autograd.tensors import Action
+from gradguard.interpreter.choices import Choice, either_value, present_part
+from gradguard.interpreter.loops import iterate
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.objects import Class, Instance
+from gradguard.interpreter.sequences import Sequence
+from gradguard.interpreter.values import MISSING, NONE, Args, Const, Slice, Value, constant
+from gradguard.libraries.python.containers import MAPPING_METHODS, SEQUENCE_METHODS
+from gradguard.libraries.pytorch.modules import MODULE, members, module_method, rewrite, state_of
+from gradguard.libraries.pytorch.run import run_of
+
+# Up to this release, DistributedDataParallel's broadcast of buffers moved their versions.
+LAST_WITH_COUNTED_BROADCAST = (2, 11)
+_LIST_METHODS = ("__len__", "__iter__", "__setitem__", "__delitem__", "insert", "pop")
+
+
+def _list_class(name: str, base: Class = MODULE) -> Class:
+    own = {method: SEQUENCE_METHODS[method] for method in _LIST_METHODS}
+    return Class(name, [base], own, lambda m, cls, args: cls.construct(m, args, Sequence(m, [])))
+
+
+_LISTED = _list_class("_Listed")
+SEQUENTIAL, MODULE_LIST, PARAMETER_LIST = (Class(n, [_LISTED]) for n in ("Sequential", "ModuleList", "ParameterList"))
+MODULE_DICT, PARAMETER_DICT = (
+    Class(name, [MODULE], dict(MAPPING_METHODS), lambda m, cls, args: cls.construct(m, args, Mapping(m)))
+    for name in ("ModuleDict", "ParameterDict")
+)
+
+
+def _items(module: Instance) -> Sequence:
+    assert isinstance(module.payload, Sequence)
+    return module.payload
+
+
+@module_method("__init__", "extend", "__iadd__", cls=_LISTED)
+def _extend(m: Machine, module: Instance, args: Args) -> Value:
+    if given := args.get(0, "modules"):
+        _items(module).extend(m, given)
+    return module
+
+
+@module_method("append", cls=_LISTED)
+def _append(m: Machine, module: Instance, args: Args) -> Value:
+    _items(module).append(m, args.at(0, "module"))
+    return module
+
+
+@module_method("add_module", cls=_LISTED)
+def _add_module(m: Machine, module: Instance, args: Args) -> None:
+    child = args.at(1, "module")
+    if isinstance(name := constant(args.get(0, "name")), str):
+        module.attributes[name] = child
+    _items(module).append(m, child)
+
+
+@module_method("__getitem__", cls=_LISTED)
+def _get_item(m: Machine, module: Instance, args: Args) -> Value:
+    found = _items(module).item(m, args.at(0))
+    if not (isinstance(args.at(0), Slice) and isinstance(found, Sequence)):
+        return found
+    part = Instance(m, SEQUENTIAL if SEQUENTIAL in module.cls.mro else MODULE_LIST)
+    part.payload = found
+    return part
+
+
+@module_method("__add__", cls=_LISTED)
+def _joined(m: Machine, module: Instance, args: Args) -> Value:
+    joined = Instance(m, SEQUENTIAL if SEQUENTIAL in module.cls.mro else MODULE_LIST)
+    joined.payload = _items(module).operate(m, "add", args.at(0), False)
+    return joined
+
+
+@module_method("__init__", cls=SEQUENTIAL)
+def _initialise_sequential(m: Machine, module: Instance, args: Args) -> None:
+    first = args.get(0)
+    if isinstance(first, Mapping):
+        for key, child, cond in first.entries(m):
+            module.attributes[str(constant(key, ""))] = either_value(m, cond, child, MISSING)
+            _items(module).append(m, child, cond)
+        return
+    for given in args.positional:
+        cond, child = present_part(m, given)
+        _items(module).put(m, child, cond)
+    if args.spread is not None and not getattr(args.spread, "plain", False):
+        _items(module).put(m, args.spread.item(m, Const(0)))
+
+
+@module_method("forward", cls=SEQUENTIAL)
+def _run_in_order(m: Machine, module: Instance, args: Args) -> Value:
+    value, entry, containers = args.at(0, "input"), m.path, run_of(m).containers
+    children = _items(module).copy(m)
+    listed = {
+        option for child in children.items for option in (child, *(child.parts() if isinstance(child, Choice) else ()))
+    }
+    # A subclass may add layers by assigning them.
+    for _, child, cond in members(m, module) if module.cls.node else ():
+        if isinstance(child, Instance) and MODULE in child.cls.mro and child not in listed:
+            children.put(m, child, cond)
+
+    def run(child: Value) -> None:
+        nonlocal value
+        value = m.stored(child.call(m, Args([value.now(m)])), value, entry)
+
+    containers.append(m.here())
+    try:
+        iterate(m, children.series(m), run)
+    finally:
+        containers.pop()
+    return value.now(m)
+
+
+DATA_PARALLEL = Class("DataParallel", [MODULE])
+DISTRIBUTED = Class("DistributedDataParallel", [MODULE])
+
+
+@module_method("__init__", cls=DATA_PARALLEL)
+@module_method("__init__", cls=DISTRIBUTED)
+def _wrap(m: Machine, wrapper: Instance, args: Args) -> None:
+    wrapper.attributes.update(args.keywords, module=args.at(0, "module"))
+    wrapper.open = True
+
+
+@module_method("forward", cls=DATA_PARALLEL)
+def _run_wrapped(m: Machine, wrapper: Instance, args: Args) -> Value:
+    return wrapper.attribute(m, "module").call(m, args)
+
+
+@module_method("forward", cls=DISTRIBUTED)
+def _run_distributed(m: Machine, wrapper: Instance, args: Args) -> Value:
+    run = run_of(m)
+    broadcasts = constant(wrapper.attributes.get("broadcast_buffers"), True)
+    if broadcasts and run.version and run.version <= LAST_WITH_COUNTED_BROADCAST:
+        # A forward without grad turns the broadcast off for the next one.
+        due = wrapper.attributes.get("<due>", Const(True)).truth(m)
+        action = Action(m.here(), "library", "DistributedDataParallel", builder=wrapper.site, unrecorded=True)
+        rewrite(
+            m, [(name, buffer, m.logic.both(cond, due)) for name, buffer, cond in state_of(m, wrapper, False)], action
+        )
+        wrapper.attributes["<due>"] = Const(bool(run.tape.grad_enabled))
+    return _run_wrapped(m, wrapper, args) or NONE

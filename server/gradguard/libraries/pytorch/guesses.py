@@ -1,0 +1,185 @@
+"""What to make of unknown values and calls: the least that the code shows."""
+
+from __future__ import annotations
+
+import re
+
+from gradguard.autograd.tensors import Guess
+from gradguard.interpreter.choices import Choice, choose
+from gradguard.interpreter.conditions import FALSE, Cond
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.objects import Class, Instance
+from gradguard.interpreter.sequences import Sequence
+from gradguard.interpreter.unknowns import Unknown
+from gradguard.interpreter.values import NONE, Args, Const, Slice, Value
+from gradguard.libraries.pytorch.modules import is_module
+from gradguard.libraries.pytorch.networks import call_network, network_attribute, network_behind
+from gradguard.libraries.pytorch.optimizers import OPTIMIZER
+from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.tensors import (
+    METHODS,
+    PROPERTIES,
+    TENSOR,
+    Input,
+    Likely,
+    TensorValue,
+    guessed_result,
+    is_likely,
+    promote,
+    tensors_in,
+)
+from gradguard.libraries.shelves import Foreign, foreign
+
+# Lists, strings, arrays, loggers and distributions have these too.
+_COMMON = frozenset(
+    "add split count index sort log mode new type to cuda cpu get put select real imag values indices data device "
+    "shape size ndim dtype T reshape transpose squeeze flatten ravel sum mean max min std var any all item tolist "
+    "clip round repeat argmax argmin argsort cumsum cumprod prod dot take nonzero diagonal swapaxes conj trace "
+    "resize view numpy equal div sub eval half inverse histogram unique abs median diff rename apply".split()
+)
+_NOT_TENSOR_ONLY = frozenset("add split count index sort log mode new get put select values indices data".split())
+_LOSS = re.compile(r"loss|crit|cost|entropy|mse|bce|nll|objective|^scale$", re.IGNORECASE)
+_CUTS_GRAPH = re.compile(
+    r"detach|repackage|numpy|to_np|item|scalar|tolist|^len$|shape|size$|^is_|^has_|gather|metric|accuracy"
+)
+
+
+def unknown_attribute(m: Machine, value: Unknown, name: str) -> Value | None:
+    if value.plain:
+        return None
+    looks_like_tensor = is_likely(value) or bool(value.sources)
+    if not looks_like_tensor and (known := network_attribute(m, value, name)):
+        return known
+    if name == "backward" and not looks_like_tensor:
+        return None  # it may be `accelerator.backward(loss)`; the call shows which
+    if name in METHODS or name in PROPERTIES:
+        if (
+            name not in _COMMON
+            or (looks_like_tensor and name not in _NOT_TENSOR_ONLY)
+            or (is_likely(value) and name != "values")
+        ):
+            return promote(m, value).attribute(m, name)
+    if isinstance(value, Likely) and isinstance(value, Input):
+        # `batch.x` may be a tensor, but `args.alpha` is not.
+        part = value.notes[name] = Input(value.reason, value.site)
+        part.owner, part.label = value, name
+        return part
+    return None
+
+
+def recognise(m: Machine, value: Unknown, use: Value | str, stored: Value | None) -> Value | None:
+    if value.plain:
+        return None
+    if isinstance(use, str):
+        return promote(m, value) if use in ("requires_grad", "grad") else None
+    several = isinstance(use, Sequence) and any(
+        isinstance(part, Slice) or part.key() in (None, ...) for part in use.items
+    )
+    by_tensor = isinstance(use, TensorValue)
+    holds_graph = stored is not None and isinstance(use, (Sequence, Slice)) and bool(tensors_in(m, stored, 0))
+    if by_tensor or holds_graph or (several and (is_likely(value) or value.sources)):
+        return promote(m, value)
+    if stored is not None and not isinstance(use.key(), str):
+        run_of(m).lost_writes.append((m.here(), value))
+    return None
+
+
+def instance_of(m: Machine, value: Unknown, cls: Class) -> Cond | None:
+    if cls is TENSOR and value.plain:
+        return FALSE
+    if is_likely(value) and value.owner is not None and not isinstance(value, Input):
+        return int(cls is TENSOR)  # an item of what a network returned: recursive helpers stop here
+    if cls.name in ("list", "tuple", "dict", "Tensor"):
+        return value.part("__class__").equals(m, cls.name)  # type: ignore[attr-defined, no-any-return]
+    return None
+
+
+def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -> Value:
+    given = args.values()
+    if callee.plain:
+        if digest := tape_of(m).digest:
+            for value in given:
+                if held := tensors_in(m, value):
+                    digest.observe(held)
+        return foreign() if isinstance(callee, Foreign) else m.number()
+    if handled := _training_call(m, callee, args):
+        return handled
+    sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]
+    takes_data = any(not isinstance(value, Const) for value in given)
+    if takes_data and (network := network_behind(m, callee)):
+        return call_network(m, network, sources)
+    owner = callee.owner
+    if resets:
+        for value in given if given or not isinstance(owner, Instance) else [owner]:
+            _forget_state(m, value, set())
+    reason = f"a call of `{callee.label}`, which is not known" if callee.label else "a call of something unknown"
+    m.unknowns[callee.reason] += 1
+    if not sources or _CUTS_GRAPH.search(callee.label):
+        if isinstance(callee, Input) and isinstance(owner, Input) and callee.label in _COMMON:
+            return owner.new_part()  # `x.sum()` is as much a tensor as `x` is
+        return Unknown(reason, m.here())
+    is_layer = isinstance(callee, Input) or _held_by_module(m, callee)
+    passes = is_layer or bool(_LOSS.search(callee.label)) or bool(callee.sources)
+    made = guessed_result(m, Guess("call" if passes else "may", callee.label), sources)
+    return (Likely if passes else Unknown)(reason, m.here(), (made,))
+
+
+def _held_by_module(m: Machine, callee: Unknown) -> bool:
+    """It is called as `self.name(...)` in a module, or is an item of such an attribute."""
+    function = m.frame.function
+    receiver = m.frame.names.get("self") if function else None
+    if receiver is None or not is_module(receiver) or not isinstance(receiver, Instance):
+        return False
+    current: Value | None = callee
+    while isinstance(current, Unknown):
+        if any(
+            held is current or (isinstance(held, Choice) and current in held.parts())
+            for held in receiver.attributes.values()
+        ):
+            return True
+        current = current.owner
+    return current is receiver
+
+
+def _training_call(m: Machine, callee: Unknown, args: Args) -> Value | None:
+    """Wrappers that were not recognised still call backward and step by those names."""
+    first = args.get(0)
+    if callee.label in ("backward", "manual_backward") and isinstance(callee.owner, (Unknown, Instance)):
+        if first is not None and (is_likely(first) or tensors_in(m, first, 0)):
+            return METHODS["backward"].call(m, Args([first], args.keywords))
+        if first is None and isinstance(callee.owner, Unknown):
+            return METHODS["backward"].call(m, args.behind(callee.owner))
+    if callee.label == "step" and isinstance(first, Instance) and OPTIMIZER in first.cls.mro:
+        return first.attribute(m, "step").call(m, Args([]))
+    if callee.label == "prepare" and args.positional:
+        return args.positional[0] if len(args.positional) == 1 else Sequence(m, args.positional, "tuple")
+    return None
+
+
+def _forget_state(m: Machine, value: Value, seen: set[Value]) -> Value:
+    """Unknown code may have reset what it was handed, so the graphs kept there are no longer known."""
+    if isinstance(value, TensorValue):
+        has_history = value.base.node is not None and value.base.node.owner is None
+        return m.unknown("state that unknown code may have reset") if has_history and seen else value
+    if value in seen or isinstance(value, (Const, Unknown)):
+        return value
+    if isinstance(value, Choice):
+        return choose(m, [(cond, _forget_state(m, option, seen)) for cond, option in value.options])
+    if isinstance(value, Sequence) and value.type_name == "tuple" and not seen:
+        return value
+    m.tick()
+    if isinstance(value, Instance):
+        seen.add(value)
+        value.attributes.update({name: _forget_state(m, held, seen) for name, held in value.attributes.items()})
+        _forget_state(m, value.payload or NONE, seen)
+    elif isinstance(value, Sequence):
+        seen.add(value)
+        items = [_forget_state(m, item, seen) for item in value.items]
+        if value.type_name == "tuple":
+            return value if items == value.items else m.unknown("state that unknown code may have reset")
+        value.items = items
+    elif isinstance(value, Mapping):
+        seen.add(value)
+        value.slots = {name: (key, _forget_state(m, held, seen)) for name, (key, held) in value.slots.items()}
+    return value

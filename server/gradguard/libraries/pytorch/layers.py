@@ -1,0 +1,130 @@
+"""The classes of torch.nn, made from the table."""
+
+from __future__ import annotations
+
+import ast
+from functools import cache
+
+from gradguard.autograd.tensors import Action, Hazard, Node, Saved, Write
+from gradguard.interpreter.choices import either_value
+from gradguard.interpreter.conditions import TRUE
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class, Instance
+from gradguard.interpreter.values import NONE, Args, Const, Value
+from gradguard.libraries import table
+from gradguard.libraries.pytorch.aliasing import flatten
+from gradguard.libraries.pytorch.calls import bind
+from gradguard.libraries.pytorch.modules import MODULE, module_method
+from gradguard.libraries.pytorch.operations import apply, call_named
+from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.tensors import fresh, parameter
+
+_TWO_SIDED = ("kernel_size", "stride", "padding", "dilation", "output_padding", "normalized_shape")
+
+
+@cache
+def layer_class(name: str) -> Class | None:
+    layer = table.layer(name)
+    if layer is None:
+        return base_class(name) if name in _base_names() else None
+    cls = Class(name, [base_class(base) for base in layer.bases])
+    module_method("__init__", cls=cls)(lambda m, module, args: _initialise(m, layer, module, args))
+    module_method("forward", cls=cls)(lambda m, module, args: _forward(m, layer, module, args))
+    if name.startswith("Conv") and not name.startswith("ConvTranspose"):
+        convolve = f"torch.nn.functional.{name.lower()}"
+        module_method("_conv_forward", cls=cls)(lambda m, module, args: call_named(m, convolve, *args.positional))
+    if "RNNBase" in layer.bases:
+        module_method("flatten_parameters", cls=cls)(_flatten_parameters)
+    return cls
+
+
+@cache
+def _base_names() -> frozenset[str]:
+    return frozenset({"_BatchNorm", "_NormBase", "_ConvNd", "_InstanceNorm", "_Loss", "_WeightedLoss", "RNNBase"})
+
+
+@cache
+def base_class(name: str) -> Class:
+    if name == "Module":
+        return MODULE
+    if table.layer(name):
+        return layer_class(name) or MODULE
+    cls = Class(name, [MODULE])
+    # Subclasses of the private bases take their constructor from the nearest public layer.
+    like = table.layer(
+        {"_BatchNorm": "BatchNorm2d", "_NormBase": "BatchNorm2d", "_InstanceNorm": "InstanceNorm2d"}.get(name, "")
+    )
+    if like is not None:
+        module_method("__init__", cls=cls)(lambda m, module, args: _initialise(m, like, module, args))
+        module_method("forward", cls=cls)(lambda m, module, args: _forward(m, like, module, args))
+    else:
+        module_method("__init__", cls=cls)(lambda m, module, args: setattr(module, "open", True))
+    return cls
+
+
+def _initialise(m: Machine, layer: table.Layer, module: Instance, args: Args) -> None:
+    settings: dict[str, Value] = {name: Const(value) for name, value in layer.constructor.defaults.items()}
+    settings.update(bind(layer.constructor, args, m)[0])
+    attributes = module.attributes
+    attributes.update(settings)
+    module.open = True
+    if "padding_mode" in settings or "normalized_shape" in settings or "kernel_size" in settings:
+        attributes.update(
+            {name: m.number() for name in _TWO_SIDED if isinstance(settings.get(name), Const) and name != "padding"}
+        )
+    for state in layer.state:
+        present = TRUE
+        for setting in state.needs:
+            present = m.logic.both(present, settings[setting].truth(m) if setting in settings else TRUE)
+        if state.name in settings:
+            attributes[f"self.{state.name}"] = settings[state.name]
+        if state.parameter:
+            tensor = parameter(m, layer.name, rank=state.rank)
+        else:
+            tensor = fresh(m, layer.name, state.family, state.rank)
+            tensor.relation = "buffer"
+        *path, last = state.name.split(".")
+        owner = module
+        for name in path:
+            child = owner.attributes.get(name)
+            if not isinstance(child, Instance):
+                child = owner.attributes[name] = Instance(m, MODULE)
+                child.open = True
+            owner = child
+        if state.parameter or state.name not in settings:
+            owner.attributes[last] = either_value(m, present, tensor, NONE)
+
+
+def _forward(m: Machine, layer: table.Layer, module: Instance, args: Args) -> Value:
+    if layer.name == "Flatten":
+        return flatten(m, Args([args.at(0, "input"), module.attribute(m, "start_dim"), module.attribute(m, "end_dim")]))
+    if "RNNBase" in layer.bases:
+        run_of(m).rnn_uses[module] = m.here()
+    return apply(m, layer.forward, args, module)
+
+
+def _flatten_parameters(m: Machine, module: Instance, args: Args) -> None:
+    """Reported once the same call of a function has used the RNN, and this line is in a loop or another use follows."""
+    tape, earlier, here = tape_of(m), run_of(m).rnn_uses.get(module), m.here()
+    weight = module.attributes.get("weight_ih_l0")
+    function = here.frame.function
+    if earlier is None or earlier.frame is not here.frame or function is None or not hasattr(weight, "memory"):
+        return
+    if (
+        earlier.loop_pass is not None
+        and tape.backwards
+        and tape.backwards[-1].site
+        and tape.backwards[-1].site.time > earlier.time
+    ):
+        return  # a training loop, not a recurrence
+    used = earlier.node
+    again = (here.loop_pass is not None and here.loop_pass.started >= here.frame.started) or any(
+        isinstance(node, ast.Call) and isinstance(used, ast.Call) and ast.dump(node.func) == ast.dump(used.func)
+        for node in ast.walk(function.node)
+        if getattr(node, "lineno", 0) > getattr(here.node, "lineno", 0)
+    )
+    if again:
+        tensor = parameter(m, "RNN")
+        write = Write(Action(here, "library", "flatten_parameters", builder=module.site), tensor, m.path, tape.tick())
+        saved = Saved(tensor, Node(earlier, 0, module.cls.name, TRUE, []), TRUE, 0, "weight")
+        tape.report(Hazard("rnn-reflatten", m.path, tape.clock, None, write, saved))

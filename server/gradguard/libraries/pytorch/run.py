@@ -1,0 +1,41 @@
+"""What the models of PyTorch keep for one run."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol, cast
+
+from gradguard.autograd.tape import Tape
+from gradguard.interpreter.conditions import Cond
+from gradguard.interpreter.frames import Site
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class
+from gradguard.interpreter.values import Value
+
+if TYPE_CHECKING:
+    from gradguard.interpreter.unknowns import Unknown
+
+
+@dataclass
+class TorchRun:
+    tape: Tape
+    version: tuple[int, int] | None
+    called: dict[Class, bool] = field(default_factory=dict)  # modules that ran, and whether ever with grad on
+    containers: list[Site] = field(default_factory=list)  # the Sequentials being run
+    networks: list[Unknown] = field(default_factory=list)
+    optimizers: list[Unknown] = field(default_factory=list)  # those that were not seen being built
+    lost_writes: list[tuple[Site, Unknown]] = field(default_factory=list)
+    rnn_uses: dict[Value, Site] = field(default_factory=dict)
+    answers: dict[str, Cond] = field(default_factory=dict)  # to questions about the machine
+
+
+class _HasRun(Protocol):
+    torch: TorchRun
+
+
+def run_of(m: Machine) -> TorchRun:
+    return cast(_HasRun, m.libraries).torch
+
+
+def tape_of(m: Machine) -> Tape:
+    return cast(_HasRun, m.libraries).torch.tape

@@ -1,0 +1,185 @@
+"""The little that is known of shapes: rank and layout, which decide what is a view and what a copy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from gradguard.autograd.tensors import Layout, Restriction, Tensor
+from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class
+from gradguard.interpreter.sequences import Sequence, sequence
+from gradguard.interpreter.unknowns import count
+from gradguard.interpreter.values import LONG, Const, Native, Series, Slice, Value, constant, integer
+from gradguard.libraries.facts import Result
+from gradguard.libraries.pytorch.calls import Call
+from gradguard.libraries.pytorch.tensors import TensorValue
+
+# Their results keep the order of their input's strides.
+_KEEP_LAYOUT = frozenset(
+    "add sub mul div neg pow clone relu gelu silu sigmoid tanh exp dropout ReLU GELU SiLU Dropout".split()
+)
+_SWAPS = frozenset("transpose swapaxes swapdims t T mT mH H adjoint".split())
+_REORDERS = frozenset("permute movedim moveaxis".split())
+_RANK_CHANGE = {"unsqueeze": 1, "select": -1, "unbind": -1, "view_as_real": 1, "view_as_complex": -1, "diagonal": -1}
+_GAPS = frozenset("chunk split tensor_split unbind narrow select diagonal unfold split_with_sizes real imag".split())
+
+
+class Shape(Value):
+    """A tensor's sizes, each unknown and always the same."""
+
+    type_name = "tuple"
+
+    def __init__(self, m: Machine, tensor: Tensor | None) -> None:
+        self.tensor, self.sizes = tensor, m.number()
+
+    @property
+    def rank(self) -> int | None:
+        return self.tensor.rank if self.tensor else None
+
+    def item(self, m: Machine, index: Value) -> Value:
+        if isinstance(index, Slice):
+            bounds = index.constant()
+            if self.rank is not None:
+                return self.known(m).item(m, index)
+            start, stop = (bounds.start or 0, bounds.stop) if bounds else (0, None)
+            if (start < 0 and (stop or 0) <= 0) or (start >= 0 and stop is not None and 0 <= stop <= 8):
+                return Sequence(m, [self.item(m, Const(n)) for n in range(max(start, -8), stop or 0)], "tuple")
+            return Shape(m, None)
+        at = integer(index)
+        return self.sizes.part(at % self.rank if at is not None and self.rank else index.key()).now(m)
+
+    def known(self, m: Machine) -> Sequence:
+        return Sequence(m, [self.item(m, Const(n)) for n in range(self.rank or 0)], "tuple")
+
+    def length(self, m: Machine) -> Value:
+        return self.sizes.length(m) if self.rank is None else Const(self.rank)
+
+    def series(self, m: Machine) -> Series:
+        if self.rank is not None and m.expected_length in (None, self.rank):
+            return self.known(m).series(m)
+        return Series(m.assumed_length(), lambda index: self.item(m, Const(index)), assumed=True)
+
+    def unpacked(self, count: int) -> None:
+        if self.tensor:
+            self.tensor.rank = count
+
+    def operate(self, m: Machine, operator: str, other: Value, reflected: bool) -> Value | None:
+        if operator == "add":
+            return Shape(m, None) if self.rank is None else self.known(m).operate(m, operator, other, reflected)
+        return self.sizes.derived(m, (operator, other.key())) if other is not self else None
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return m.number()
+
+    def instance_of(self, m: Machine, cls: Class) -> int:
+        return int(cls.name == "Size") or super().instance_of(m, cls)
+
+
+class Pieces(Value):
+    """A tuple of tensors whose length is not known. Each is made when it is asked for."""
+
+    type_name = "tuple"
+
+    def __init__(self, m: Machine, make: Callable[[], Value], born: int) -> None:
+        self.make, self.born, self.size = make, born, m.number()
+        self.made: dict[object, Value] = {}
+
+    def item(self, m: Machine, index: Value) -> Value:
+        if isinstance(index, Slice):
+            return Pieces(m, self.make, self.born)
+        if index.key() not in self.made:
+            piece = self.made[index.key()] = self.make()
+            for tensor in piece.parts() if isinstance(piece, Choice) else [piece]:
+                if isinstance(tensor, TensorValue):
+                    tensor.born = self.born
+        return self.made[index.key()]
+
+    def length(self, m: Machine) -> Value:
+        return self.size.now(m)
+
+    def series(self, m: Machine) -> Series:
+        return Series(m.expected_length or count(m, self.size), lambda index: self.item(m, Const(index)), assumed=True)
+
+    def operate(self, m: Machine, operator: str, other: Value, reflected: bool) -> Value | None:
+        items = sequence(m, [(self.item(m, Const(0)), 1, 1), (self.item(m, Const(LONG - 1)), 1, LONG - 1)], "tuple")
+        return items.operate(m, operator, other, reflected)
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return Native(lambda m, args: m.number())
+
+    def parts(self) -> Iterable[Value]:
+        return list(self.made.values()) or [self.made.setdefault(0, self.make())]
+
+
+def rank_given(sizes: Value | None) -> int | None:
+    """How many sizes a call spells out."""
+    if isinstance(sizes, Shape):
+        return sizes.rank
+    if isinstance(sizes, Sequence) and sizes.exact and sizes.runs is None:
+        only_unknown = len(sizes.items) == 1 and not isinstance(sizes.items[0], Const)
+        return None if only_unknown or any(isinstance(item, Sequence) for item in sizes.items) else len(sizes.items)
+    return None
+
+
+def describe_result(made: Tensor, call: Call, result: Result) -> None:
+    if result.keeps_rank:
+        first = next(iter(call.operands.values()), None) or call.operand("input")
+        ranks = [tensor.rank for operand in call.operands.values() for _, tensor in operand]
+        if len(first) == 1:
+            own = first[0][1].rank
+            # Of two operands, the one of unknown rank is rarely the larger if the other has three dimensions.
+            top = max((rank for rank in ranks if rank is not None), default=None)
+            made.rank = top if None not in ranks or (own is not None and own >= 3) else None
+            if (
+                made.operation in _KEEP_LAYOUT
+                and first[0][1].layout is not Layout.SLICED
+                and "memory_format" not in call.values
+            ):
+                made.layout = first[0][1].layout
+    elif "size" in call.values and call.signature.variadic == "size" and not call.spread:
+        made.rank = rank_given(call.values["size"])
+    elif made.operation in ("sum", "mean", "norm", "max", "min", "argmax") and len(call.values) == 1:
+        made.rank = 0
+    if made.operation.endswith("2d") and call.layer:
+        made.rank = 4
+
+
+def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> TensorValue:
+    name, rank = view.operation, view.rank
+    sizes = call.values.get(call.signature.variadic or "")
+    if name in _SWAPS:
+        dims = {integer(value) for slot, value in call.values.items() if slot != "input"}
+        last_two = (
+            not dims
+            or dims == {-1, -2}
+            or (rank is not None and {(d or 0) % (rank or 1) for d in dims} == {rank - 2, rank - 1})
+        )
+        back = {Layout.TRANSPOSED: Layout.DENSE, Layout.PERMUTED: Layout.PERMUTED}
+        view.layout = back.get(view.layout, Layout.TRANSPOSED) if last_two else Layout.PERMUTED
+        view.rank = 2 if name == "t" else rank
+    elif name in _REORDERS:
+        view.layout, view.rank = Layout.PERMUTED, rank_given(sizes) or rank
+    elif name in _RANK_CHANGE:
+        view.rank = None if rank is None else max(rank + _RANK_CHANGE[name], 0)
+    elif not result.keeps_rank:
+        view.rank = None if call.spread else rank_given(sizes)
+    if (
+        name in _GAPS
+        and view.layout is Layout.DENSE
+        and not (name in ("chunk", "split", "unbind") and _along_rows(call))
+    ):
+        view.layout = Layout.SLICED
+    if result.alias == "multi-view" and view.restriction is None:
+        view.restriction = Restriction("multi-view", view.site, view)
+    elif result.alias == "expand" and not (
+        isinstance(sizes, Sequence) and all(constant(s) in (1, -1) for s in sizes.items)
+    ):
+        view.expanded = view.site
+    elif name in ("select", "unbind"):
+        view.expanded = None  # it may have picked one along the expanded dimension
+    return view
+
+
+def _along_rows(call: Call) -> bool:
+    return constant(call.value("dim")) == 0
