@@ -13,6 +13,6 @@ def watch(*, silent_writes: bool = False) -> AbstractContextManager[None]:
 
     `silent_writes` also reports the writes that PyTorch does not notice. It keeps a copy of each saved tensor.
     """
-    from gradguard.runtime.watcher import watching  # loads torch
+    from gradguard.runtime import watching
 
     return watching(silent_writes=silent_writes)

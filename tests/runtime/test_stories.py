@@ -98,6 +98,14 @@ PROGRAMS = {
         y.add_(1)  # write
         z.sum().backward()  # backward
     """,
+    "a custom operator": """
+        library = torch.library.Library("extension", "DEF")
+        library.define("bump(Tensor(a!) x) -> ()")
+        library.impl("bump", lambda x: (x.add_(1), None)[1], "CompositeImplicitAutograd")
+        y = w.exp()  # saved
+        torch.ops.extension.bump(y)  # write
+        y.sum().backward()  # backward
+    """,
     "mark_dirty": """
         class Double(torch.autograd.Function):
             @staticmethod

@@ -1,6 +1,7 @@
 """Watching changes nothing that a program computes, raises or keeps."""
 
 import pytest
+from gradguard.runtime.graph import SHOWS_SAVED_TENSORS
 
 PROGRAMS = {
     "training": """
@@ -57,6 +58,20 @@ PROGRAMS = {
         torch.jit.script(net)(w).square().sum().backward()
         print(torch.jit.trace(net, w)(w).tolist())
     """,
+    "threads that share tensors": """
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        sys.setswitchinterval(1e-6)
+        count = torch.zeros(3)
+        def work(i):
+            graphs = [w.sin() for _ in range(20)]
+            for _ in range(20):
+                count[i] += 1
+                count.detach()[i].mul_(1)
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(work, range(3)))
+        print(count)
+    """,
     "unusual tensors": """
         with torch.inference_mode():
             print(torch.ones(2).add_(1))
@@ -92,14 +107,15 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("silent_writes", [False, True])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_same_results(run, name, silent_writes):
-    plain, watched = run(PROGRAMS[name], watched=False), run(PROGRAMS[name], silent_writes=silent_writes)
+def test_same_results(run, name):
+    plain = run(PROGRAMS[name], watched=False)
     assert plain.status == 0, plain.stderr
     assert plain.stdout or plain.digests
-    assert (watched.status, watched.stdout, watched.digests) == (0, plain.stdout, plain.digests), watched.stderr
-    assert "gradguard" not in watched.stderr
+    for silent_writes in {False, SHOWS_SAVED_TENSORS}:
+        watched = run(PROGRAMS[name], silent_writes=silent_writes)
+        assert (watched.status, watched.stdout, watched.digests) == (0, plain.stdout, plain.digests), watched.stderr
+        assert "gradguard" not in watched.stderr
 
 
 def test_warnings_keep_their_lines(run):

@@ -41,3 +41,10 @@ def test_one_cell_after_another(capsys):
     story = capsys.readouterr().err
     assert "by `exp`" in story
     assert "written before" in story
+
+
+def test_a_release_that_is_too_old_is_refused(run, monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("1.13.1"))
+    outcome = run("print('ran')")
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert outcome.stderr == "gradguard: watching needs torch 2.3 or later, not 1.13.1\n"

@@ -15,6 +15,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 
+from gradguard.runtime import TorchTooOld, watching
 from gradguard.runtime.stacks import hide_own_frames
 
 
@@ -23,9 +24,11 @@ def run_program(target: str, arguments: Sequence[str], *, is_module: bool, silen
     with ExitStack() as stack:
 
         def start() -> None:
-            from gradguard.runtime.watcher import watching
-
-            stack.enter_context(watching(silent_writes=silent_writes))
+            try:
+                stack.enter_context(watching(silent_writes=silent_writes))
+            except TorchTooOld as error:
+                print(f"gradguard: {error}", file=sys.stderr)
+                raise SystemExit(2) from None
 
         if "torch" in sys.modules:
             start()

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet, ref
+from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 import torch
 from torch import Tensor
@@ -38,13 +38,25 @@ class Snapshot:
         return self.write is None and self.alias._version == self.version and self.differs_from(self.alias)
 
 
+class _Snapshots:
+    """A weak set that one thread can go through while another adds to it."""
+
+    def __init__(self) -> None:
+        self.held: WeakValueDictionary[int, Snapshot] = WeakValueDictionary()
+
+    def add(self, snapshots: Iterable[Snapshot]) -> None:
+        for snapshot in snapshots:
+            self.held[id(snapshot)] = snapshot
+
+    def __iter__(self) -> Iterator[Snapshot]:
+        return filter(None, (weak() for weak in self.held.valuerefs()))
+
+
 class SilentWrites:
     def __init__(self, reporter: Reporter) -> None:
-        if not graph.SHOWS_SAVED_TENSORS:
-            raise RuntimeError(f"gradguard cannot find silent writes with torch {torch.__version__}: it is too old")
         self._reporter = reporter
-        self._by_memory: WeakKeyDictionary[object, WeakSet[Snapshot]] = WeakKeyDictionary()
-        self._exposed: WeakSet[Snapshot] = WeakSet()  # NumPy may hold their memory
+        self._by_memory: WeakKeyDictionary[object, _Snapshots] = WeakKeyDictionary()
+        self._exposed = _Snapshots()  # NumPy may hold their memory
         self._unfinished: list[ref[Any]] = []  # custom Functions whose forward may still be running
         self._last_line: Stack = ()
 
@@ -56,7 +68,7 @@ class SilentWrites:
                 Snapshot(name, tensor) for name, tensor in _comparable_saves(node)
             ]
             for snapshot in snapshots:
-                self._by_memory.setdefault(memory_of(snapshot.alias), WeakSet()).add(snapshot)
+                self._by_memory.setdefault(memory_of(snapshot.alias), _Snapshots()).add([snapshot])
                 if _numpy_may_hold(snapshot.alias):
                     self._expose([snapshot])
 
@@ -110,7 +122,7 @@ class SilentWrites:
 
     def _expose(self, snapshots: Iterable[Snapshot]) -> None:
         """NumPy writes without calling torch, so memory that it holds is compared after each of the user's lines."""
-        self._exposed.update(snapshots)
+        self._exposed.add(snapshots)
         if sys.gettrace() is None:  # else it is traced already, or a debugger is
             self._last_line = capture(sys._getframe())
             for frame in _frames(sys._getframe()):
@@ -125,10 +137,10 @@ class SilentWrites:
     def _trace(self, frame: FrameType, event: str, _: object) -> Any:
         if not _is_users(frame):
             return None
-        if self._exposed or self._unfinished:
+        if self._exposed.held or self._unfinished:
             with torch._C.DisableTorchFunction():
                 self.before_call()
-                for snapshot in list(self._exposed):
+                for snapshot in self._exposed:
                     if snapshot.newly_written():
                         snapshot.write = Event("written at", self._last_line, "through NumPy or a pointer", True)
         self._last_line = capture(frame.f_back if event == "return" else frame)

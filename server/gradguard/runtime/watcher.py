@@ -27,7 +27,7 @@ _LAYERS_WITH_A_FAST_PATH = (nn.MultiheadAttention, nn.TransformerEncoderLayer, n
 
 
 @contextmanager
-def watching(*, silent_writes: bool) -> Iterator[None]:
+def installed(*, silent_writes: bool) -> Iterator[None]:
     engine = torch.autograd.Variable._execution_engine
     if isinstance(engine, WatchedEngine):  # the outer watch goes on
         yield

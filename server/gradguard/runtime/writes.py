@@ -82,20 +82,20 @@ class History:
         self.time = 0
 
     def add(self, write: Write, before: int) -> None:
-        runs = self.runs[write] = self.runs.pop(write) if write in self.runs else deque(maxlen=_RUNS_KEPT)
+        runs = self.runs[write] = self.runs.pop(write, deque(maxlen=_RUNS_KEPT))
         if runs and (gap := before - runs[-1].last) > 0 and runs[-1].stride in (0, gap):
             runs[-1].last, runs[-1].stride = before, gap
         else:
             runs.append(_Run(before, before))
         if len(self.runs) > _SITES_KEPT:
-            del self.runs[next(iter(self.runs))]
+            self.runs.pop(next(iter(self.runs.copy())), None)
         if write.counter != DATA_ALIAS:
             self.version = before + write.bumps
 
     def leaving(self, version: int) -> Iterator[Write]:
         """The writes that found a counter at `version`, latest first."""
-        for write, runs in reversed(self.runs.items()):
-            for run in runs:
+        for write, runs in reversed(self.runs.copy().items()):  # copies, since other threads may be writing
+            for run in runs.copy():
                 starts = range(max(run.first, version - write.bumps + 1), min(run.last, version) + 1)
                 if any(map(run.holds, starts)):
                     yield write
