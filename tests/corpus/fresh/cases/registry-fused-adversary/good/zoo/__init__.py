@@ -1,0 +1,4 @@
+from . import networks, optimizers
+from .registry import build
+
+__all__ = ["build", "networks", "optimizers"]
