@@ -88,7 +88,7 @@ class _Answer:
         why = [suspect.finding.message] if suspect.finding else []
         why.append(sentence("; ".join(ranked.reasons)))
         if not suspect.reached:
-            why.append("The analysis saw no call that reaches it.")
+            why.append("It was found in the text only.")
         caller = f", run at {self._where(write.spot.place)}" if ranked.place != write.spot.place else ""
         reasons = " ".join(filter(None, why)) or "Nothing in the message rules it out."
         return self._entry(ranked.place, code, reasons, caller)
@@ -131,9 +131,10 @@ class _Answer:
         return self._line(place.path, place.line)
 
     def _line(self, path: Path, line: int) -> str:
+        label, uri = f"{self._name(path)}:{line}", f"{path.as_uri()}#L{line}"
         if path.suffix == ".ipynb":
-            return self._text(f"{self._name(path)} {self._workspace.source(path).describe_line(line)}")
-        return f"{self._text(self._name(path))}:{line}"
+            label, uri = f"{self._name(path)} {self._workspace.source(path).describe_line(line)}", path.as_uri()
+        return f"[{escape(label)}]({uri})" if self._markdown else label
 
 
 def _bullets(points: list[str]) -> str:

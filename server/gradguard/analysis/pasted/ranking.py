@@ -18,6 +18,8 @@ Line = tuple[Path, int]
 Clue = tuple[float, str]  # its weight; for one in favour, the clause to show
 
 _SEVERITY = {"error": 6, "warning": 5, "information": 3}
+_PARAMETER = re.compile(r"\b(?:weight|bias|param|parameter)$")
+_FACTORY = re.compile(r"(?:new_)?(?:zeros|ones|empty|full|rand|randn|randint|tensor)(?:_like)?|arange|eye|from_numpy")
 _SET_UP = re.compile(r"__init__|_?reset_parameters|_?init(?:iali[sz]e)?_?(?:weights?|parameters)?|weights?_init")
 
 
@@ -66,13 +68,19 @@ def _target(suspect: Suspect) -> str:
 
 
 def _updates_parameters(suspect: Suspect) -> bool:
-    return suspect.is_parameter or suspect.write.form in ("step", "load")
+    named_so = suspect.producer is None and _PARAMETER.search(_target(suspect))
+    return suspect.is_parameter or suspect.write.form in ("step", "load") or bool(named_so)
+
+
+def _family(suspect: Suspect) -> str | None:
+    """Of a tensor whose origin is not known, the analysis only assumes one."""
+    return "float" if _updates_parameters(suspect) else suspect.family if suspect.producer else None
 
 
 def _is_possible(suspect: Suspect, tensor: Changed | None) -> bool:
     if suspect.write.uncounted in ("data", "numpy", "fused"):  # they move no version
         return False
-    family = suspect.family or ("float" if _updates_parameters(suspect) else None)
+    family = _family(suspect)
     if tensor is None or family is None or tensor.family is None:
         return True
     # `view_as_complex` shares a counter across two families, and bytes may be integers.
@@ -84,13 +92,17 @@ def _analysis_clues(suspect: Suspect, error: Pasted) -> Iterator[Clue]:
     if finding and finding.rule in ("saved-modified", "stale-graph"):
         yield _SEVERITY[finding.severity], ""
     elif finding and finding.rule == "argument-write":
-        yield 1, "it writes into its caller's tensor"
+        yield 1, ""
     elif suspect.saved_by:
         yield 1, f"`{suspect.saved_by[0]}` has saved the tensor before"
-    elif suspect.lost:
-        yield 1, ""
-    elif suspect.reached and suspect.producer:
-        yield -2, ""  # followed from its origin, and nothing saved it
+    elif suspect.lost or (suspect.reached and suspect.producer is None):
+        yield 1, "the tensor comes from code that the analysis could not follow, which may have saved it"
+    elif suspect.reached:
+        yield -1, ""  # followed from its origin, and nothing was seen to save it
+    else:
+        yield -0.5, ""
+    if suspect.producer and _target(suspect).endswith(")") and not suspect.saved_by:
+        yield -1, ""  # a temporary
     if error.failed_node and operation_key(error.failed_node) in map(operation_key, suspect.saved_by):
         yield 3, "the operation that anomaly mode names has saved the tensor"
     if re.search(r"\.grad\b", _target(suspect)):
@@ -98,11 +110,13 @@ def _analysis_clues(suspect: Suspect, error: Pasted) -> Iterator[Clue]:
 
 
 def _tensor_clues(suspect: Suspect, tensor: Changed) -> Iterator[Clue]:
-    if suspect.family and tensor.family in ("int", "bool"):
+    if _family(suspect) and tensor.family in ("int", "bool"):
         kind = "an integer" if tensor.family == "int" else "a boolean"
-        yield (3, f"it writes to {kind} tensor") if suspect.family == tensor.family else (-3, "")
+        yield (3, f"it writes to {kind} tensor") if _family(suspect) == tensor.family else (-3, "")
     if tensor.writes > 1 and (suspect.in_loop or suspect.write.repeats):
-        yield 1, "it is in a loop, and the tensor was written more than once"
+        yield 1 if suspect.write.repeats else 0.5, "it is in a loop, and the tensor was written more than once"
+    if len(tensor.shape) > 1 and re.search(r"\b(?:\w+_)?loss$", _target(suspect)):
+        yield -2, ""
     if not _updates_parameters(suspect):
         yield from _node_clues(suspect, tensor)
     elif tensor.may_be_linear_weight:
@@ -116,6 +130,8 @@ def _tensor_clues(suspect: Suspect, tensor: Changed) -> Iterator[Clue]:
 def _node_clues(suspect: Suspect, tensor: Changed) -> Iterator[Clue]:
     operation = tensor.operation
     if operation is None:
+        if suspect.producer and _FACTORY.fullmatch(suspect.producer):
+            yield 2, "it writes to a buffer or an input, and the message names no operation"
         return
     in_part = suspect.write.form == "item" or _target(suspect).endswith("]")
     if operation == "copyslices":
@@ -136,7 +152,7 @@ def _place_clues(suspect: Suspect, trail: Trail, scope: Callable[[Line], tuple[P
     here = (spot.place.path, spot.place.line)
     if _SET_UP.fullmatch(scope(here)[2]):
         yield -4, ""
-    if trail.forward and scope(here) == scope(trail.forward[-1]):
+    if trail.forward and scope(here) == scope(trail.forward[-1]) and scope(here)[2]:
         yield 2, "it is in the function where the tensor was saved"
     elif any(path == here[0] for path, _ in trail.forward):
         yield 1, "it is in a file of the forward traceback"
