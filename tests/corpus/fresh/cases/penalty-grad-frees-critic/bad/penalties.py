@@ -1,0 +1,6 @@
+from torch import autograd
+
+
+def r1_penalty(scores, images):
+    (slope,) = autograd.grad(outputs=scores.sum(), inputs=images)
+    return slope.flatten(1).square().sum(1).mean()
