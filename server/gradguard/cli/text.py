@@ -8,7 +8,7 @@ from itertools import groupby
 
 from gradguard.cli.sources import Position, Sources
 from gradguard.cli.terminal import Paint, printable, width
-from gradguard.rules.finding import Finding
+from gradguard.rules.finding import Finding, Related
 from gradguard.source.text import Place
 
 _WIDEST = 160  # characters of a source line that are shown
@@ -82,11 +82,25 @@ def _labels(finding: Finding, sources: Sources) -> list[_Label]:
     own = [related.message for related in finding.related if related.place == finding.place]
     if not own and finding.rule in _OWN_LABELS and not any(related.role == "write" for related in finding.related):
         own = [_OWN_LABELS[finding.rule]]
-    others = [related for related in finding.related if related.place != finding.place]
+    others = [
+        related
+        for related in finding.related
+        if related.place != finding.place and not _is_inner_link(related, finding)
+    ]
     return [
         label(finding.place, "; ".join(own), is_primary=True),
         *(label(related.place, related.message, is_primary=False) for related in others),
     ]
+
+
+def _is_inner_link(related: Related, finding: Finding) -> bool:
+    """Whether it is an alias such as the `maps[0]` of `maps[0][c]`, where one mark says as much as two."""
+    place = related.place
+    wider = [finding.place, *(other.place for other in finding.related if other.role == "alias")]
+    return related.role == "alias" and any(
+        other > place and (other.path, other.line, other.column) == (place.path, place.line, place.column)
+        for other in wider
+    )
 
 
 def _split(label: _Label) -> tuple[str, str, str]:
