@@ -26,6 +26,7 @@ def test_a_file_that_does_not_parse_is_one_finding_that_names_the_cause(folder):
         "codec.py": ("# coding: klingon\n", "klingon"),
         "conflict.ipynb": (notebook(BUG).replace(' "metadata"', '<<<<<<< HEAD\n "metadata"'), "not valid JSON"),
         "deep.ipynb": ("[" * 200_000, "not valid JSON"),
+        "kind.ipynb": (notebook(BUG).replace('"code"', '"Code"'), "`cell_type` of cell 1"),
         "latin.py": ("x = 1\n\n# é\n".encode("latin-1"), "UTF-8"),
         "list.ipynb": ("[]", "no list of `cells`"),
         "python2.py": ('print "hello"\n', "Python 2"),
@@ -41,7 +42,7 @@ def test_a_file_that_does_not_parse_is_one_finding_that_names_the_cause(folder):
         assert cause in line.partition("error[invalid-syntax]")[2]
     assert last.startswith("z.py:5:1: error[saved-modified]")
     assert done.returncode == 1
-    assert "10 files skipped, 1 cell skipped" in done.stderr
+    assert "11 files skipped, 1 cell skipped" in done.stderr
     assert folder.check().returncode == 1
 
 

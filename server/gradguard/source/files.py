@@ -65,8 +65,9 @@ def _cells(stream: BinaryIO) -> list[str]:
 
 def _code(cell: object, number: int, language: object) -> str:
     kind, source = _member(cell, "cell_type"), _member(cell, "source")
-    if not isinstance(kind, str):
-        raise SourceError(f"malformed notebook: cell {number} has no `cell_type`", syntax=True)
+    if kind not in ("code", "markdown", "raw"):
+        message = f"malformed notebook: the `cell_type` of cell {number} is not code, markdown or raw"
+        raise SourceError(message, syntax=True)
     language = _member(cell, "metadata", "vscode", "languageId") or language or "python"
     if kind != "code" or "python" not in str(language).lower():
         return ""

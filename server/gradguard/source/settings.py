@@ -144,7 +144,7 @@ def _rules(key: str, value: object, rules: Collection[str]) -> frozenset[str]:
 def _choice(key: str, kind: str, value: object, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
-    close = difflib.get_close_matches(str(value), list(choices), 1)
+    close = difflib.get_close_matches(str(value).lower(), list(choices), 1)
     advice = f"did you mean `{close[0]}`?" if close else f"choose from {', '.join(choices)}"
     raise SettingsError(f"unknown {kind} `{value}` in `{key}`; {advice}")
 
