@@ -16,8 +16,9 @@ from gradguard.source.text import Place
 
 T = TypeVar("T")
 # What a rewrite claims to keep. "training": values and gradients, so it is safe. "values": it only cuts
-# gradients. "losses": each different loss has a backward. "updates": optimizers still get gradients.
-Keeps = Literal["training", "values", "losses", "updates"]
+# gradients. "leaves": each loss reaches what it did. "losses": each different loss has a backward.
+# "updates": optimizers still get gradients.
+Keeps = Literal["training", "values", "leaves", "losses", "updates"]
 SAME_TRAINING = "Training is the same, at the cost of one more tensor."
 
 
@@ -28,6 +29,10 @@ class Candidate:
     splices: Sequence[Splice]
     keeps: Keeps = "training"
     moves: bool = False  # a statement changes its place, which it must not do between a notebook's cells
+    once: bool = False  # a second rewrite of its kind would undo it
+    # For a detach that must cost the loss nothing that it trains: edits that send the backward through
+    # the detached tensor alone, to show which parameters lie behind it.
+    probe: Sequence[Splice] = ()
     last_if_it_cuts: bool = False  # to be ranked last if some loss then trains fewer parameters
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradguard.analysis import Trial
-from gradguard.fixes.candidate import Candidate, Case, Keeps
+from gradguard.fixes.candidate import Candidate, Case, Family, Keeps
 from gradguard.fixes.draft import Draft
 from gradguard.fixes.ranking import candidates
 from gradguard.fixes.syntax import NotApplicable
@@ -15,7 +15,7 @@ from gradguard.rules.finding import Finding
 
 MOST_STEPS = 8  # rewrites in one fix
 MOST_TRIALS = 60  # for one finding
-_STRICTEST_FIRST: tuple[Keeps, ...] = ("training", "values", "losses", "updates")
+_STRICTEST_FIRST: tuple[Keeps, ...] = ("training", "values", "leaves", "losses", "updates")
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,14 @@ class Proved:
     @property
     def safe(self) -> bool:
         return all(step.keeps == "training" for step in self.steps)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    draft: Draft
+    steps: tuple[Candidate, ...] = ()
+    family: Family | None = None  # of the last step
+    seen: frozenset[Hashable] = frozenset()  # the conflicts that the steps were to settle
 
 
 class Trials:
@@ -64,56 +72,75 @@ class Search:
         finding = next((found for found in baseline.findings if identity(self._start, found) == wanted), None)
         if finding is None:
             return
-        deferred = []
-        for proved in self._extend(self._start, finding, (), frozenset()):
+        deferred, found_safe = [], False
+        for proved in self._extend(_Attempt(self._start), finding):
+            found_safe = found_safe or proved.safe
             if proved.cuts and proved.steps[0].last_if_it_cuts:
                 deferred.append(proved)
-            else:
+            elif proved.safe or not found_safe:
                 yield proved
         yield from deferred
 
-    def _extend(
-        self, draft: Draft, finding: Finding, steps: tuple[Candidate, ...], seen: frozenset[Hashable]
-    ) -> Iterator[Proved]:
+    def _extend(self, attempt: _Attempt, finding: Finding) -> Iterator[Proved]:
+        draft, steps = attempt.draft, attempt.steps
         if finding.story is None or len(steps) == MOST_STEPS:
             return
-        seen |= {_plot(draft, finding)}
-        titles: set[str] = set()
+        seen = attempt.seen | {_plot(draft, finding)}
+        # The user chooses by the title, so a safe fix goes on with safe steps only. Moved code may have
+        # caused the next finding, so it goes on only in the same way.
+        safe_only = not self._unsafe or bool(steps and steps[0].keeps == "training")
+        only = attempt.family if steps and steps[-1].moves else None
+        served: set[Family] = set()  # one fix of each kind is choice enough
         tried: set[Hashable] = set()
-        for candidate in candidates(Case(finding.story, draft)):
+        for family, candidate in candidates(Case(finding.story, draft), only):
             if len(self._trials) >= self._last_trial:
                 return
-            # A safe fix does not go on with an unsafe step: the user chose it by its title.
-            safe_only = not self._unsafe or (steps and steps[0].keeps == "training")
-            if candidate.title in titles or (safe_only and candidate.keeps != "training"):
+            if family in served or (safe_only and candidate.keeps != "training"):
+                continue
+            if candidate.moves and steps and (only is None or candidate.once):
                 continue
             try:
                 edited = draft.edited(candidate.splices, one_cell=candidate.moves)
+                if candidate.probe and not self._spares_training(draft, edited, draft.edited(candidate.probe)):
+                    continue
             except NotApplicable:
                 continue
-            if (texts := frozenset(edited.texts.items())) in tried:
+            if (key := (frozenset(edited.texts.items()), candidate.keeps)) in tried:
                 continue
-            tried.add(texts)
-            if proved := self._prove(edited, (*steps, candidate), seen):
-                titles.add(candidate.title)
+            tried.add(key)
+            if proved := self._prove(_Attempt(edited, (*steps, candidate), family, seen)):
+                served.add(family)
                 yield proved
 
-    def _prove(self, draft: Draft, steps: tuple[Candidate, ...], seen: frozenset[Hashable]) -> Proved | None:
+    def _prove(self, attempt: _Attempt) -> Proved | None:
+        draft, steps = attempt.draft, attempt.steps
         # A rewrite in another file can break code that never comes near the finding.
         paths = dict.fromkeys([self._finding.place.path, *(s.path for step in steps for s in step.splices)])
         keeps = max((step.keeps for step in steps), key=_STRICTEST_FIRST.index)
         target, cuts = identity(self._start, self._finding), False
         for path in paths:
             before, after = self._trials.of(self._start, path), self._trials.of(draft, path)
-            if after.failed > before.failed or after.unknowns > before.unknowns or not _kept(keeps, before, after):
+            if after.failed or after.unknowns > before.unknowns or not _kept(keeps, before, after):
                 return None
             known = {identity(self._start, finding) for finding in before.findings} - {target}
             for finding in after.findings:
                 if identity(draft, finding) not in known:
-                    stuck = _plot(draft, finding) in seen
-                    return None if stuck else next(self._extend(draft, finding, steps, seen), None)
+                    stuck = _plot(draft, finding) in attempt.seen
+                    return None if stuck else next(self._extend(attempt, finding), None)
             cuts = cuts or _cuts(before, after)
         return Proved(steps, draft, cuts)
+
+    def _spares_training(self, *drafts: Draft) -> bool:
+        """Whether no parameter lies both behind a detached tensor and in what is left of its loss."""
+        before, after, probe = (self._trials.of(draft, self._finding.place.path).reach for draft in drafts)
+        changed = [
+            new & behind
+            for entry, backwards in before.items()
+            if len(backwards) == len(after.get(entry, ())) == len(probe.get(entry, ()))
+            for (_, old), (_, new), (_, behind) in zip(backwards, after[entry], probe[entry], strict=True)
+            if new != old
+        ]
+        return bool(changed) and not any(changed)
 
 
 def identity(draft: Draft, finding: Finding) -> Hashable:
@@ -139,6 +166,8 @@ def _kept(keeps: Keeps, before: Trial, after: Trial) -> bool:
     for entry, backwards in before.reach.items():
         now, stepped = after.reach.get(entry, ()), before.stepped.get(entry, frozenset())
         if not stepped <= after.stepped.get(entry, frozenset()):
+            return False
+        if keeps == "leaves" and [leaves for _, leaves in backwards] != [leaves for _, leaves in now]:
             return False
         if keeps == "losses":
             if set(backwards) != set(now):

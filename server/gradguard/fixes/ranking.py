@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from gradguard.fixes import carried, copies, modes, ordering, out_of_place, rnn
+from gradguard.fixes import carried, copies, forwards, modes, ordering, out_of_place, resets, rnn
 from gradguard.fixes.candidate import Candidate, Case, Family, attempt
+from gradguard.rules.words import is_update
 
 _OUT_OF_PLACE: list[Family] = [
     out_of_place.operator,
@@ -17,10 +19,22 @@ _OUT_OF_PLACE: list[Family] = [
 _COPY_WRITTEN: list[Family] = [copies.at_argument, copies.at_write, copies.at_alias]
 
 
-def candidates(case: Case) -> Iterator[Candidate]:
+def candidates(case: Case, only: Family | None = None) -> Iterator[tuple[Family, Candidate]]:
     for family in _families(case):
+        if only in (None, family):
+            with attempt:
+                for candidate in family(case):
+                    yield family, candidate
+
+
+def unseen_write(case: Case) -> Iterator[Candidate]:
+    """Out of place although something else reads the written memory: the last resort, as its values change."""
+    for family in _OUT_OF_PLACE:
         with attempt:
-            yield from family(case)
+            for candidate in family(case):
+                title = f"{candidate.title}, so that other names for the tensor keep its old values"
+                effect = "Code that reads the same memory afterwards may compute something else."
+                yield replace(candidate, title=title, effect=effect, keeps="leaves")
 
 
 def _families(case: Case) -> list[Family]:
@@ -28,7 +42,7 @@ def _families(case: Case) -> list[Family]:
     match story.rule:
         case "stale-graph" | "freed-graph":
             return _for_old_graph(case)
-        case "silent-write" if story.network or (story.write and story.write.form in ("step", "load")):
+        case "silent-write" if is_update(story):
             return _for_old_graph(case)
         case "saved-modified" | "silent-write":
             return _for_saved_tensor(case)
@@ -44,7 +58,7 @@ def _families(case: Case) -> list[Family]:
             return [modes.no_grad_for_inference, copies.at_save, *_OUT_OF_PLACE, *_COPY_WRITTEN]
         case "rnn-reflatten":
             return [rnn.hoist]
-    return [*_OUT_OF_PLACE, *_COPY_WRITTEN, copies.at_cause]
+    return [*_OUT_OF_PLACE, *_COPY_WRITTEN, copies.at_cause, unseen_write]
 
 
 def _for_saved_tensor(case: Case) -> list[Family]:
@@ -55,37 +69,36 @@ def _for_saved_tensor(case: Case) -> list[Family]:
     with attempt:
         file, statement = case.statement(write.spot if write else None)
         if save and any(file.holds(statement, place) for place in (save.spot.place, *save.spot.callers)):
-            return [*_OUT_OF_PLACE, copies.at_save, *_COPY_WRITTEN]
-    return [*_OUT_OF_PLACE, copies.at_argument, copies.at_write, copies.at_save, copies.at_alias]
+            return [*_OUT_OF_PLACE, copies.at_save, *_COPY_WRITTEN, unseen_write]
+    return [*_OUT_OF_PLACE, copies.at_argument, copies.at_write, copies.at_save, copies.at_alias, unseen_write]
 
 
 def _for_old_graph(case: Case) -> list[Family]:
     carry = case.story.carry
     if carry and carry.across_passes and carried.is_recurrent(case):
         return [
-            carried.reset_total,
-            carried.call_reset,
+            resets.reset_total,
+            resets.call_reset,
+            resets.clear_list,
             carried.detach_between_passes,
-            carried.clear_list,
-            carried.reset_attribute,
+            resets.reset_attribute,
             carried.detach_where_kept,
             carried.detach_where_used,
         ]
     if carry and carry.across_passes:
-        return [carried.detach_where_kept, ordering.forward_in_loop, carried.detach_where_used, ordering.limit_backward]
-    # Within one iteration, a detach is right only where the later loss has no business in the old graph.
-    cut: Family = ordering.head_again if ordering.trains_through_carry(case) else carried.detach_where_used
+        return [carried.detach_where_kept, forwards.into_loop, carried.detach_where_used, ordering.limit_backward]
+    cuts: list[Family] = [resets.reset_total, forwards.detach_foreign, forwards.head_again]
     if case.story.rule == "freed-graph":
-        return [carried.reset_total, ordering.drop_backward, cut, ordering.retain_graph, ordering.forward_again]
+        return [ordering.drop_backward, *cuts, ordering.retain_graph, forwards.again]
     return [
-        carried.reset_total,
-        cut,
-        ordering.short_forward_again,
-        ordering.swap_updates,
-        ordering.move_update,
-        ordering.forward_again,
-        modes.no_grad_forward,
+        ordering.move_copy,
+        *cuts,
+        forwards.short_again,
         ordering.limit_backward,
+        ordering.swap_updates,
+        ordering.move_step,
+        forwards.again,
+        modes.no_grad_forward,
     ]
 
 

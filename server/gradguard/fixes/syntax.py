@@ -153,6 +153,15 @@ class File:
         first = self._first_line(statement) if comments else statement.lineno
         return Splice(self.path, self._starts[first - 1], min(self._end(statement) + 1, len(self.text)), "")
 
+    def has_gap_after(self, statement: ast.stmt) -> bool:
+        return self.text.startswith("\n\n", self._end(statement))
+
+    def remove_run(self, statements: Sequence[ast.stmt]) -> list[Splice]:
+        """Remove consecutive statements, with the blank line that sets them apart."""
+        end = self._end(statements[-1]) + 1
+        gap = [Splice(self.path, end, end + 1, "")] if self.has_gap_after(statements[-1]) else []
+        return [*map(self.remove, statements), *gap]
+
     def wrap(self, statements: Sequence[ast.stmt], header: str) -> list[Splice]:
         """Put consecutive statements under a new `with`."""
         for statement in statements:

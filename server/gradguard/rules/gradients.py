@@ -31,8 +31,7 @@ _FROM_ARGUMENT = {
     "gelu silu mish softplus hardswish hardsigmoid logsigmoid glu erf elu selu celu": "its slope depends on its input",
     "leakyrelu prelu": "the sign of the input picks the slope",
     "clamp clip clampmin clampmax hardtanh relu6": "the gradient passes only where the input was within the limits",
-    "linear bilinear addmm": "the weight's gradient is computed from the input, and the input's from the weight",
-    "conv convtranspose": "the kernel's gradient is computed from the input, and the input's from the kernel",
+    "linear bilinear conv convtranspose": "the gradient of its weight is computed from its input",
     "layernorm batchnorm groupnorm instancenorm rmsnorm": "backward uses both the input and the weight",
     "gather indexselect takealongdim getitem": "backward sends each gradient back to the position that was read",
     "scatter scatteradd indexadd indexput setitem": "backward fetches each gradient from the position that was written",
@@ -47,7 +46,7 @@ _FROM_ARGUMENT = {
 _FROM_EITHER = {
     "mul multiply addcmul": "in `a * b`, the gradient of each side is the other side",
     "div divide truedivide": "in `a / b`, the gradient of `a` is `1 / b`, and that of `b` is `-a / b**2`",
-    "matmul mm bmm mv dot einsum outer baddbmm": "in a product, each side's gradient is computed from the other side",
+    "matmul mm bmm mv dot einsum outer addmm baddbmm": "in a product, each side's gradient comes from the other side",
     "pow": "in `y = x**n`, the gradient of `x` is `n * x**(n - 1)`, and that of `n` is `y * log(x)`",
     "norm vectornorm normalize": "the gradient of a norm is computed from both the input and the norm, as in `x / y`",
     "std var": "the gradient is computed from each element's distance to the mean, and for `std` from the result",
@@ -71,4 +70,6 @@ _RESULT, _ARGUMENT = _by_name(_FROM_EITHER | _FROM_RESULT), _by_name(_FROM_EITHE
 def reason(save: Save) -> str:
     """A clause in Markdown. `BatchNorm2d` and `batch_norm` are one operation here."""
     name = re.sub(r"([123]d|loss)$", "", save.operation.rpartition(".")[2].replace("_", "").lower())
+    if save.what == "weight" and name in ("linear", "bilinear", "conv", "convtranspose"):
+        return "the gradient that it passes back to its input is multiplied by its weight"
     return (_RESULT if save.what == "result" else _ARGUMENT).get(name, "its gradient is computed from that value")

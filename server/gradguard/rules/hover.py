@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from gradguard.rules import RULES
 from gradguard.rules.finding import Finding
@@ -14,7 +15,7 @@ from gradguard.rules.rule import MODIFIED
 from gradguard.rules.silent_write import unseen
 from gradguard.rules.stale_graph import retained
 from gradguard.rules.story import Alias, Insight, Save, Story, Write
-from gradguard.rules.words import Words, join, listed, sentence
+from gradguard.rules.words import Words, is_update, join, listed, sentence
 
 _TOLD_IN_STEPS = {"saved-modified", "stale-graph", "silent-write", "freed-graph"}
 _WHY_IN_PLACE = {
@@ -33,8 +34,8 @@ _HARMLESS = {
     "unreached": "no later backward goes through the operations that saved it",
 }
 _VERSIONS = (
-    'In that message, "is at version 47; expected version 46" counts in-place writes: '
-    "the tensor had had 46 when it was saved, and one more before backward read it."
+    'It goes on with something like "is at version 47; expected version 46". '
+    "A version counts a tensor's in-place writes: 46 before the save, and one more since."
 )
 MOST_SAVES = 3
 
@@ -48,7 +49,7 @@ def finding_hover(finding: Finding, link: Link, fixes: Sequence[tuple[str, str]]
         parts += [_outcome(story), join(_doubts(story, words))]
     else:
         if story and rule.message:
-            parts.append(join([rule.message(story, words), _chain(story.aliases, words)]))
+            parts.append(join([rule.message(story, words), _sharing(story, words)]))
         parts += [" ".join(rule.explanation.split("\n\n")[0].split()), _outcome(story) if story else ""]
     if story:
         parts.append(words.assuming(story.assumptions))
@@ -62,7 +63,7 @@ def insight_hover(insight: Insight, link: Link) -> str:
     words = MarkdownWords(link)
     name = words.code(insight.spot.code)
     facts = [] if insight.is_write else [_kind(insight, name)]
-    facts.append(_chain(insight.aliases, words))
+    facts.append(_chain(insight.aliases, words, None if insight.is_write else "It"))
     saves = list(dict.fromkeys(f"- {_saving(save, words)}" for save in insight.saves))
     if len(saves) > MOST_SAVES + 1:
         saves[MOST_SAVES:] = [f"- and {len(saves) - MOST_SAVES} more"]
@@ -84,17 +85,18 @@ def _steps(story: Story, words: Words) -> Iterator[str]:
     carried = []
     if carry:
         name = words.code(carry.name) if carry.name else "a tensor"
+        graph = "that graph" if save else "the graph of an earlier computation"
         joins = f", and {words.at(carry.use)} builds on it" if carry.use and carry.use != carry.spot else ""
-        carried = [f"**Carried:** {words.at(carry.spot)} keeps that graph alive in {name}{joins}."]
+        carried = [f"**Carried:** {words.at(carry.spot)} keeps {graph} alive in {name}{joins}."]
     if save:
-        yield f"**Saved:** {_saving(save, words, words.weights(story) if story.network else None)}"
+        yield f"**Saved:** {_saving(save, words, words.weights(story) if is_update(story) else None)}"
     yield from carried
     if story.rule == "freed-graph":
         same = story.freed_by and story.backward and story.freed_by.spot.place == story.backward.spot.place
         by = f"the first run of {words.at(story.freed_by.spot)}" if same and story.freed_by else freer(story, words)
         yield f"**Freed:** {by} goes through that graph and frees what it saved."
     elif story.write:
-        yield join([f"**Written:** {_writing(story, story.write, words)}", _chain(story.aliases, words)])
+        yield join([f"**Written:** {_writing(story, story.write, words)}", _sharing(story, words)])
     backward = words.at(story.backward.spot) if story.backward else "a later backward"
     if story.rule == "freed-graph":
         yield f"**Needed:** {backward} then reaches the same graph again."
@@ -106,12 +108,12 @@ def _saving(save: Save, words: Words, part: str | None = None) -> str:
     part = part or saved_part(save, words)
     if save.operation.strip("_").lower() in save.spot.code.lower() or not save.operation[:1].isalpha():
         return f"{words.at(save.spot)} keeps {part}, because {reason(save)}."
-    built = f" ({words.where(save.builder.place)})" if save.builder else ""
-    return f"in {words.at(save.spot)}, {words.saver(save)}{built} keeps {part}, because {reason(save)}."
+    saver = f"the {words.saver(save)} from {words.where(save.builder.place)}" if save.builder else words.saver(save)
+    return f"in {words.at(save.spot)}, {saver} keeps {part}, because {reason(save)}."
 
 
 def _writing(story: Story, write: Write, words: Words) -> str:
-    what = words.weights(story) if story.network else "it"
+    what = "those weights" if is_update(story) else "it"
     why = _WHY_IN_PLACE.get(write.form, "")
     if write.form == "flag":
         given = write.builder or write.flag
@@ -121,23 +123,33 @@ def _writing(story: Story, write: Write, words: Words) -> str:
     return join([f"{words.at(write.spot)} overwrites {what}.", why])
 
 
-def _chain(aliases: Sequence[Alias], words: Words) -> str:
-    """For example: `plane` is a view of `maps`, which is the result of `self.relu(x)`."""
+def _sharing(story: Story, words: Words) -> str:
+    """How the written tensor and the saved one come to be the same."""
+    save, aliases = story.save, story.aliases
+    if is_update(story):
+        return ""
+    chain = _chain(aliases, words) if len(aliases) > 1 else ""
+    target = story.write.target if story.write else None
+    names = [*(alias.name for alias in aliases), target and target.code]
+    if save and save.operand and target and save.operand.code not in names:
+        return join([chain, f"{words.code(target.code)} and {words.code(save.operand.code)} share their memory."])
+    return chain
+
+
+def _chain(aliases: Sequence[Alias], words: Words, subject: str | None = None) -> str:
+    """For example: `plane` is a view of `out`, which is the result of `self.relu(x)`. Nameless links are skipped."""
     if not aliases:
         return ""
-    text = words.code(aliases[0].name) if aliases[0].name else "It"
-    for alias, source in zip(aliases, [*aliases[1:], None], strict=True):
-        if source is None:
-            return f"{text} is {words.link(alias)}."
-        where = words.where(alias.spot.place)
-        name = words.code(source.name) if source.name else "a tensor"
-        if alias.relation == "view":
-            text += f" is a view ({where}) of {name}, which"
-        elif alias.relation == "argument":
-            text += f" is passed in ({where}) as {name}, which" if source.name != alias.name else ""
-        else:
-            text += f" shares its memory ({where}) with {name}, which"
-    return text
+    origin = aliases[-1]
+    links = [alias for alias in aliases[:-1] if alias.name or (subject and alias is aliases[0])] + [origin]
+    text = subject or (words.code(links[0].name) if links[0].name else "It")
+    for alias, source in pairwise(links):
+        relation = "is a view of" if alias.relation == "view" else "shares its memory with"
+        if source is origin and source.name in (None, alias.name):
+            return f"{text} {relation} {words.link(origin)}."
+        if source.name and source.name != alias.name:
+            text += f" {relation} {words.code(source.name)} ({words.where(alias.spot.place)}), which"
+    return f"{text} is {words.link(origin)}."
 
 
 def _outcome(story: Story) -> str:
@@ -162,7 +174,7 @@ def _doubts(story: Story, words: Words) -> Iterator[str]:
         if save.what in ("index", "indices", "mask", "condition", "target"):
             yield "A tensor that needs no gradient itself is still saved to compute the gradients of others."
         elif save.what == "result" and write.spot.callers and write.spot.callers != save.spot.callers:
-            yield "It does not matter whether the writing code has parameters: the tensor is shared with step 1."
+            yield "A layer with no weights can do this too: its input is not a copy, but the very tensor of step 1."
         if any(alias.relation == "view" for alias in story.aliases) or write.form == "item":
             yield "A write to any part of a tensor counts for all of it, and for all its views."
 
@@ -196,7 +208,7 @@ def _verdict(insight: Insight, words: Words) -> str:
 
 def _danger(story: Story, words: Words) -> str:
     if story.rule not in _TOLD_IN_STEPS or story.save is None:
-        cause = f", because of {words.at(story.cause)}" if story.cause else ""
-        return f"it is {RULES[story.rule].summary}{cause}"
+        cause = f"; see {words.at(story.cause)}" if story.cause else ""
+        return f"{RULES[story.rule].summary}{cause}"
     backward = words.at(story.backward.spot) if story.backward else "a later backward"
     return f"{backward} needs the value that {words.at(story.save.spot)} saved"

@@ -20,6 +20,8 @@ _ALIASES = {
     "parameter": "a parameter, made here",
     "buffer": "a buffer, made here",
 }
+_PASSED_ON = "the old graph is passed on here"
+_JOINED = "the old graph joins the new one here"
 _CAUSES = {
     "leaf-write": "the leaf that requires grad comes from here",
     "forbidden-view": "the view comes from here",
@@ -42,22 +44,29 @@ def squiggle(story: Story) -> Place:
 
 
 def related(story: Story, words: Words) -> tuple[Related, ...]:
-    """In the order of the story, each place once and the squiggle's left out."""
+    """In the order of the story. An aside is left out where its line already plays a part."""
     here = squiggle(story)
-    parts = list(_parts(story, words))
-    # A place that plays a part of its own needs no note as an alias.
-    taken = {here, *(part.place for part in parts if part.role != "alias")}
-    kept: dict[tuple[str, Place], Related] = {}
-    for part in parts:
-        if part.place not in taken or (part.role != "alias" and (part.place != here or part.role == "freed")):
-            kept.setdefault((part.role, part.place), part)
-    return tuple(kept.values())
+    parts = [part for part in _parts(story, words) if part.place != here or part.role == "freed"]
+    lines = {(place.path, place.line) for place in (here, *(part.place for part in parts if not _is_aside(part)))}
+    kept = []
+    for part in dict.fromkeys(parts):
+        line = (part.place.path, part.place.line)
+        if not (_is_aside(part) and line in lines):
+            kept.append(part)
+        lines.add(line)
+    return tuple(kept)
+
+
+def _is_aside(part: Related) -> bool:
+    return part.role == "alias" or part.message in (_PASSED_ON, _JOINED)
 
 
 def saved_part(save: Save, words: Words) -> str:
     """What an operation saves: "its result", or the user's name for an argument."""
     if save.operand and save.what != "result":
         return words.code(save.operand.code)
+    if save.what.startswith("weight_"):
+        return "its weights"
     return f"its {words.prose({'other': 'operand', 'self': 'input'}.get(save.what, save.what))}"
 
 
@@ -74,9 +83,10 @@ def _parts(story: Story, words: Words) -> Iterator[Related]:
         yield Related("alias", f"{words.code(alias.name)} is {note}" if alias.name else note, alias.spot.place)
     if carry:
         name = words.code(carry.name) if carry.name else "this"
+        verb = "carries the old graph over" if carry.across_passes else "still holds the old graph"
         for spot in reversed(carry.others):
-            yield Related("carried", "the old graph is passed on here", spot.place)
-        yield Related("carried", f"{name} carries the old graph over", carry.spot.place)
+            yield Related("carried", _PASSED_ON, spot.place)
+        yield Related("carried", f"{name} {verb}", carry.spot.place)
     if story.freed_by:
         if story.freed_by.retains:
             yield Related("backward", "an earlier backward keeps the graph here", story.freed_by.spot.place)
@@ -87,7 +97,7 @@ def _parts(story: Story, words: Words) -> Iterator[Related]:
     if write:
         yield Related("write", "written during this call", write.spot.place)
     if carry and carry.use:
-        yield Related("use", "the old graph joins the new one here", carry.use.place)
+        yield Related("use", _JOINED, carry.use.place)
     if story.use:
         yield Related("use", "PyTorch raises here", story.use.place)
     if story.backward:

@@ -1,6 +1,6 @@
 from gradguard.rules.rule import Rule
 from gradguard.rules.story import Story
-from gradguard.rules.words import Words, join
+from gradguard.rules.words import Words, is_update, join
 
 _UNSEEN = {
     "data": "a write through `.data`",
@@ -16,7 +16,7 @@ def unseen(story: Story) -> str:
 
 def message(story: Story, words: Words) -> str:
     saved = words.saved(story)
-    if story.network and story.save:
+    if is_update(story) and story.save:
         saved = f"{words.weights(story)}, which {words.at(story.save.spot)} saved for backward"
     return join(
         [

@@ -3,24 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from gradguard.rules.story import Alias, Assumption, Save, Spot, Story, Write
 from gradguard.source.text import Place
 
 LONGEST_CODE = 56
-_NAMED_CALL = re.compile(r"([\w.]+(?:\[[\w\"'-]+\])?)\([^()]*\)")
 
 
 def shorten(code: str) -> str:
-    """One short line. A plain call loses its arguments; anything else is cut at a space."""
-    code = re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", " ".join(code.split())) if "\n" in code else code.strip()
+    """One short line. Brackets are emptied first, the longest first, so that the outline of the code stays."""
+    if "\n" in code:
+        code = re.sub(r"(?<=[(\[]) |,? (?=[)\]])", "", " ".join(re.sub(r"(?m)(^|\s)# .*$", "", code).split()))
+    code = code.strip()
+    while len(code) > LONGEST_CODE and (inside := max(_bracketed(code), key=len, default=None)) and len(inside) > 3:
+        code = f"{code[: inside.start]}...{code[inside.stop :]}"
     if len(code) <= LONGEST_CODE:
         return code
-    if call := _NAMED_CALL.fullmatch(code):
-        return f"{call[1][:LONGEST_CODE]}(...)"
     head = code[: LONGEST_CODE - 3]
     return f"{head.rpartition(' ')[0]} ..." if " " in head[LONGEST_CODE // 2 :] else f"{head}..."
+
+
+def _bracketed(code: str) -> Iterator[range]:
+    opened = []
+    for index, character in enumerate(code):
+        if character in "([{":
+            opened.append(index + 1)
+        elif character in ")]}" and opened:
+            yield range(opened.pop(), index)
 
 
 def sentence(text: str) -> str:
@@ -33,6 +43,14 @@ def join(parts: Iterable[str | None]) -> str:
 
 def listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def is_update(story: Story) -> bool:
+    """Whether the write changes a network's weights."""
+    if story.rule != "silent-write":
+        return story.rule == "stale-graph"
+    is_parameter = bool(story.aliases) and story.aliases[-1].relation == "parameter"
+    return is_parameter or bool(story.network) or (story.write is not None and story.write.form in ("step", "load"))
 
 
 class Words:
@@ -86,7 +104,7 @@ class Words:
         spot = save.builder if same_line and save.builder else save.spot
         if save.what == "result":
             return f"the result of {self.at(spot)}, which {self.saver(save)} saved for backward"
-        name = self.written(story, self.code(save.operand.code) if save.operand else "a tensor")
+        name = self.written(story, self.code(save.operand.code) if save.operand else "its input")
         role = f" as its {self.prose(save.what)}" if save.what in _ROLES else ""
         return f"{name}, which {self.at(spot)} saved{role} for backward"
 
@@ -98,7 +116,8 @@ class Words:
         if carry is None:
             return ""
         name = f" in {self.code(carry.name)}" if carry.name and carry.name not in shorten(carry.spot.code) else ""
-        return f"{self.at(carry.spot)} carries the old graph over{name}."
+        verb = "carries the old graph over" if carry.across_passes else "still holds the old graph"
+        return f"{self.at(carry.spot)} {verb}{name}."
 
     def link(self, alias: Alias) -> str:
         """What a tensor is, according to one link of its chain."""

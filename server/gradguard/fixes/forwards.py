@@ -1,0 +1,157 @@
+"""Gives the later loss a graph of its own."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, shaped
+from gradguard.fixes.loops import training
+from gradguard.fixes.names import (
+    binds,
+    calls,
+    dotted,
+    reads,
+)
+from gradguard.fixes.order import Order, network_of, order
+from gradguard.fixes.rewrite import call_method
+from gradguard.fixes.syntax import File, Splice
+
+SHORT_FORWARD = 2  # statements
+
+
+def short_again(case: Case) -> Iterator[Candidate]:
+    where = order(case)
+    statements = [where.block[index] for index in _forward(case, where)]
+    if len(statements) <= SHORT_FORWARD and not any(hasattr(node, "body") for node in statements):
+        yield from again(case)
+
+
+def again(case: Case) -> Iterator[Candidate]:
+    """Statements that only the later loss needs are moved; those that both need are repeated."""
+    where = order(case)
+    file, block, chosen = where.file, where.block, _forward(case, where)
+    made = set().union(*(binds(block[index]) for index in chosen))
+    position = next((i for i in range(where.update + 1, where.backward) if reads(block[i]) & made), where.backward)
+    while position - 1 > where.update and calls(block[position - 1], "zero_grad"):
+        position -= 1
+    staying = [index for index in range(position) if index not in chosen]
+    moved = []
+    for index in reversed(chosen):
+        later = [block[other] for other in staying if other > index]
+        between = (block[other] for other in range(index, position) if other not in chosen)
+        require(not any(binds(node) & (reads(block[index]) | made) for node in between))
+        if any(reads(node) & binds(block[index]) for node in later):
+            require(not calls(block[index], "append", "extend"))
+            staying.append(index)
+        else:
+            moved.append(index)
+    lines = [line for index in chosen for line in file.lines_of([block[index]], comments=index in moved)]
+    splices = [*(file.remove(block[index]) for index in moved), file.before(block[position], lines)]
+    name = quoted(min(binds(block[chosen[-1]])))
+    if case.story.write:
+        title = f"Compute {name} after the update, from the new weights"
+        effect = "The later loss is measured at the updated weights."
+    else:
+        title, effect = f"Compute {name} again for the second backward", "Each backward gets a graph of its own."
+    yield Candidate(title, effect, splices, "updates", moves=True)
+
+
+def into_loop(case: Case) -> Iterator[Candidate]:
+    """For a tensor that is computed from parameters once, before the loop."""
+    loop = training(case)
+    file, outermost = loop.file, loop.file.loops(loop.backward)[-1]
+    for outer in dict.fromkeys([loop.loop, outermost]):
+        with attempt:
+            block = file.block(outer)
+            where = Order(file, block, block.index(outer), block.index(outer))
+            statements = [block[index] for index in _forward(case, where)]
+            require(not any(calls(node, "append", "extend") or binds(node) & binds(outer) for node in statements))
+            made = set().union(*map(binds, statements))
+            others = (node for node in block if node is not outer and node not in statements)
+            keep = any(reads(node) & made for node in others) or made & reads(getattr(outer, "iter", outer.body[0]))
+            removals = [] if keep else [file.remove(node) for node in statements]
+            splices = [*removals, file.before(loop.loop.body[0], file.lines_of(statements, comments=not keep))]
+            title = f"Compute {quoted(min(binds(statements[-1])))} in each iteration, from the current weights"
+            yield Candidate(title, "Each backward gets a graph of its own.", splices, "updates", moves=True)
+
+
+def head_again(case: Case) -> Iterator[Candidate]:
+    """For a reused `score = critic(fake)` in the critic's loss: detaching `score` would stop the critic learning."""
+    where = order(case)
+    file, block = where.file, where.block
+    require(any(calls(node, "step") for node in block[where.update : where.backward]))
+    network = need(network_of(file, block[where.backward], where.next_step()[1]))
+    name = need(need(case.story.carry).name)
+    index = need(next((i for i in reversed(range(where.update)) if name in binds(block[i])), None))
+    call = shaped(getattr(block[index], "value", None), ast.Call)
+    require(dotted(call.func) == network and call.args)
+    start, end = file.span(block[index])
+    text = file.text[:end]
+    for splice in reversed([splice for argument in call.args for splice in call_method(file, argument, "detach")]):
+        text = text[: splice.start] + splice.text + text[splice.end :]
+    lines = [line.removeprefix(file.indent(block[index])) for line in text[start:].split("\n")]
+    use = need(next((node for node in block[where.update + 1 : where.backward + 1] if name in reads(node)), None))
+    title = f"Run {quoted(network)} again on a detached input, so that only it is trained"
+    yield Candidate(title, "The later loss no longer reaches the other network.", [file.before(use, lines)], "updates")
+
+
+def detach_foreign(case: Case) -> Iterator[Candidate]:
+    """For another network's result in the later loss, such as the fakes in a critic's."""
+    where = order(case)
+    file, block, carry = where.file, where.block, case.story.carry
+    first = where.first_backward
+    shared = where.feeding(where.update if first is None else first)
+    own = [index for index in [*where.feeding(where.backward), where.backward] if index not in shared]
+    names = [carry.name] if carry and carry.name else []
+    with attempt:
+        names += sorted(binds(block[where.index(need(case.story.save).spot)]))
+    for name in dict.fromkeys(names):
+        made = max((index for index in range(where.update) if name in binds(block[index])), default=-1)
+        nodes = (node for index in own if index > made for node in ast.walk(block[index]))
+        uses = [
+            node for node in nodes if isinstance(node, ast.expr) and dotted(node) == name and not _is_query(file, node)
+        ]
+        with attempt:
+            splices = [splice for node in uses for splice in call_method(file, node, "detach")]
+            require(splices)
+            probe = Splice(file.path, *file.span(block[where.backward]), f"{name}.sum().backward(retain_graph=True)")
+            title = f"Detach {quoted(name)} in the later loss, so that gradients stop there"
+            effect = "It becomes a constant: this loss no longer trains what computed it."
+            yield Candidate(title, effect, splices, "values", probe=[probe])
+
+
+def _forward(case: Case, where: Order) -> list[int]:
+    """The statements before the update that lead from the save to the failing backward."""
+    block, network = where.block, case.story.network
+    feeding = where.feeding(where.backward)
+    saving = where.index(need(case.story.save).spot)
+    require(saving in feeding and saving < where.update)
+    chosen: list[int] = []
+    stale: set[str] = set()
+    for index in (index for index in feeding if index < where.update):
+        node = block[index]
+        if index == saving or (index > saving and network in reads(node)) or (reads(node) | binds(node)) & stale:
+            chosen.append(index)
+            stale |= binds(node)
+    # A value that is built up must be started again too.
+    for index in reversed(feeding):
+        started = set().union(*(binds(block[i]) - reads(block[i]) for i in chosen))
+        if index < chosen[-1] and index not in chosen and binds(block[index]) & (stale - started):
+            chosen = sorted([*chosen, index])
+    require(not any(calls(block[index], "backward", "step", "zero_grad") for index in chosen))
+    return chosen
+
+
+def _is_query(file: File, node: ast.expr) -> bool:
+    """Whether a detach would be pointless for this use."""
+    return getattr(file.parent[node], "attr", "") in (
+        "backward",
+        "detach",
+        "data",
+        "item",
+        "shape",
+        "size",
+        "device",
+        "dtype",
+    )

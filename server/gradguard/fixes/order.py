@@ -1,0 +1,95 @@
+"""The order of forwards, backwards and updates within one iteration."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from gradguard.fixes.candidate import Case, need, require, stack
+from gradguard.fixes.names import (
+    assignments,
+    binds,
+    calls,
+    dotted,
+    method,
+    own_nodes,
+    reads,
+    receiver,
+)
+from gradguard.fixes.syntax import File, NotApplicable
+from gradguard.rules.story import Spot
+
+
+@dataclass(frozen=True)
+class Order:
+    """The block that runs both the update (or the first backward) and, further down, the failing backward."""
+
+    file: File
+    block: list[ast.stmt]
+    update: int
+    backward: int
+
+    def index(self, spot: Spot) -> int:
+        places = stack(spot)
+        found = (i for i, node in enumerate(self.block) if any(self.file.holds(node, place) for place in places))
+        return need(next(found, None))
+
+    def next_step(self) -> tuple[int, str]:
+        """The step that the failing backward is for, and its optimizer."""
+        for index in range(self.backward, len(self.block)):
+            if optimizer := stepped(self.block[index]):
+                return index, optimizer
+        raise NotApplicable
+
+    def feeding(self, index: int) -> list[int]:
+        """The earlier statements that one statement's values are computed from."""
+        found: list[int] = []
+        needed = reads(self.block[index])
+        for earlier in range(index - 1, -1, -1):
+            node = self.block[earlier]
+            if binds(node) & needed:
+                needed = (needed - binds(node) if isinstance(node, ast.Assign) else needed) | reads(node)
+                found.insert(0, earlier)
+        return found
+
+    @property
+    def first_backward(self) -> int | None:
+        """The backward that the update is for."""
+        return next((index for index in range(self.update, -1, -1) if calls(self.block[index], "backward")), None)
+
+
+def order(case: Case) -> Order:
+    story = case.story
+    first = story.write.spot if story.write else need(story.freed_by).spot
+    pairs = zip(reversed(stack(first)), reversed(stack(need(story.backward).spot)), strict=False)
+    early, late = need(next(((a, b) for a, b in pairs if a != b), None))
+    file, update = case.statement(early)
+    require(late.path == early.path)
+    for a in file.enclosing(update):
+        block = file.block(a)
+        for b in file.enclosing(file.statement(late)):
+            if b in block:
+                require(block.index(a) < block.index(b))
+                return Order(file, block, block.index(a), block.index(b))
+    raise NotApplicable
+
+
+def stepped(statement: ast.stmt) -> str | None:
+    """The optimizer in `optimizer.step()` or `scaler.step(optimizer)`."""
+    if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call) and method(call) == "step":
+        return dotted(call.args[0] if call.args else receiver(call) or call)
+    return None
+
+
+def network_of(file: File, at: ast.stmt, optimizer: str) -> str | None:
+    """The `net` in `optimizer = Adam(net.parameters())`, if that name holds at the given statement."""
+    here = file.scope(at)
+    scopes = [here, file.tree]
+    if optimizer.startswith("self."):
+        scopes = list(own_nodes(file.parent.get(here, here)))
+    built = [(scope, node.value) for scope in dict.fromkeys(scopes) for node in assignments(scope, optimizer)]
+    if len(built) != 1 or not isinstance(call := built[0][1], ast.Call):
+        return None
+    given = next(iter([*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "params")]), call)
+    name = dotted(receiver(given) or call) if method(given) == "parameters" else None
+    return name if name and (built[0][0] in (here, file.tree) or name.startswith("self.")) else None

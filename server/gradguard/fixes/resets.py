@@ -1,0 +1,149 @@
+"""Starts afresh after each backward: a total, a list or a module's state."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+
+from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, shaped, stack
+from gradguard.fixes.loops import callee_name, kept_in, owner_name, state_names, training
+from gradguard.fixes.names import (
+    GROWS,
+    assignments,
+    binds,
+    calls,
+    can_rebind,
+    dotted,
+    method,
+    own_nodes,
+    reads,
+    receiver,
+)
+from gradguard.fixes.syntax import File, Function
+
+_AFRESH = "Each backward starts afresh: nothing carries over from earlier iterations."
+
+
+def reset_total(case: Case) -> Iterator[Candidate]:
+    """For `total += loss` with a backward on the total."""
+    carry, backward = need(case.story.carry), need(case.story.backward).spot
+    file, adding = case.statement(carry.use or carry.spot)
+    name = need(_accumulated(adding))
+    starts = [node for node in assignments(file.scope(adding), name) if _is_zero(need(node.value))]
+    start = need(next((node for node in reversed(starts) if node.lineno < adding.lineno), None))
+    scope = file.scope(adding)
+    statements = (file.statement(place) for place in stack(backward) if place.path == file.path)
+    ending = need(next((node for node in statements if file.scope(node) is scope), None))
+    require(name in _feeding(file, ending))
+    lines = file.lines_of([start], comments=False)
+    title = f"Reset {quoted(name)} for each backward, so that old losses drop out"
+    first = need(next((n for n in file.enclosing(adding) if file.block(n) is file.block(ending)), None) or ending)
+    if first is not ending:
+        yield Candidate(title, _AFRESH, [file.before(first, lines)], "updates")
+    else:
+        # The backward runs only now and then, so the total must go on growing until it does.
+        yield Candidate(title, _AFRESH, [training(case).at_end(lines)], "updates")
+
+
+def clear_list(case: Case) -> Iterator[Candidate]:
+    """For a list that the loss is made of, with the lists that are filled alongside it."""
+    loop = training(case)
+    file, call = case.call(need(case.story.carry).spot)
+    # Code that samples from a store, or limits its length, means it to stay full.
+    require(method(call) in GROWS and not calls(file.tree, "sample", "choice", "choices", "deque", "pop", "popleft"))
+    feeding = _feeding(loop.file, loop.backward)
+    grown = {dotted(need(receiver(node))) for node in calls(loop.loop, "append") if receiver(node)}
+    fresh = {name for name in grown if name and assignments(loop.loop, name)}
+    for name in state_names(case, loop):
+        names = [name, *sorted(other for other in (grown & feeding) - fresh - {name} if other)]
+        title = f"Clear {quoted(name)} after each backward, so that old entries drop out"
+        yield Candidate(title, _AFRESH, [loop.at_end([f"{each}.clear()" for each in names])], "updates")
+
+
+def reset_attribute(case: Case) -> Iterator[Candidate]:
+    """Gives a module's state the value that its constructor gave it."""
+    loop, carry = training(case), need(case.story.carry)
+    file, statement = case.statement(carry.spot)
+    owner = need(owner_name(case, loop))
+    constructor = need(next((node for node in _methods(file, statement) if node.name == "__init__"), None))
+    for name in kept_in(statement, carry.name):
+        for start in assignments(constructor, name)[-1:]:
+            # Only names that mean the same in the loop: the module itself, and globals of the same file.
+            free = {node.id for node in ast.walk(start) if isinstance(node, ast.Name)} - {"self"}
+            require(not free or (file.path == loop.file.path and not any(can_rebind(file, n, start) for n in free)))
+            lines = [re.sub(r"\bself\b", owner, line) for line in file.lines_of([start], comments=False)]
+            title = (
+                f"Reset {quoted(owner + name.removeprefix('self'))} after each backward, so that no state carries over"
+            )
+            yield Candidate(title, _AFRESH, [loop.at_end(lines)], "updates")
+
+
+def call_reset(case: Case) -> Iterator[Candidate]:
+    """The program often has a function that resets or detaches the state, and does not call it often enough."""
+    loop, carry = training(case), need(case.story.carry)
+    file, statement = case.statement(carry.spot)
+    state = {name for name in kept_in(statement, carry.name) if name.startswith("self.")}
+    own = [node for node in _methods(file, statement) if node is not file.scope(statement) and _takes(node, 1)]
+    resets = {node.name for node in own if node.name != "__init__" and binds(node) & state}
+    require(resets)
+    inside = next(place for place in stack(carry.spot) if loop.file.holds(loop.loop, place))
+    model = need(callee_name(case.call(inside)[1], None))
+    lines = []
+    with attempt:
+        lines = [f"{need(owner_name(case, loop))}.{name}()" for name in sorted(resets)]
+    for place in stack(carry.spot):
+        with attempt:
+            other = case.draft.file(place.path)
+            for node in ast.walk(other.tree):
+                if isinstance(node, Function) and _takes(node, 1) and calls(node, *resets):
+                    if isinstance(other.parent[node], ast.ClassDef):
+                        lines += [f"{model}.{node.name}()"] if node.name != "__init__" else []
+                    elif re.search(rf"\b{node.name}\b", loop.file.text):
+                        lines.append(f"{node.name}({model})")
+    for line in dict.fromkeys(lines):
+        title = f"Call {quoted(line)} after each backward, so that the old graph is dropped"
+        yield Candidate(
+            title, "Gradients no longer flow back into earlier iterations.", [loop.at_end([line])], "updates"
+        )
+
+
+def _methods(file: File, statement: ast.stmt) -> list[Function]:
+    owner = shaped(file.parent.get(file.scope(statement)), ast.ClassDef)
+    return [node for node in owner.body if isinstance(node, Function)]
+
+
+def _takes(function: Function, count: int) -> bool:
+    arguments = function.args
+    return len(arguments.args) >= count >= len(arguments.args) - len(arguments.defaults) and not function.decorator_list
+
+
+def _accumulated(statement: ast.stmt) -> str | None:
+    if isinstance(statement, ast.AugAssign) and isinstance(statement.op, ast.Add | ast.Sub):
+        return dotted(statement.target)
+    if isinstance(statement, ast.Assign):
+        value, terms = statement.value, []
+        while isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
+            terms += [value.left, value.right]
+            value = value.left
+        name = dotted(statement.targets[0])
+        return name if name in map(dotted, terms) else None
+    return None
+
+
+def _is_zero(node: ast.expr) -> bool:
+    numbers = [inner.value for inner in ast.walk(node) if isinstance(inner, ast.Constant)]
+    return bool(calls(node, "zeros", "new_zeros")) or numbers[:1] == [0]
+
+
+def _feeding(file: File, statement: ast.stmt) -> set[str]:
+    """The names that a statement's values are computed from in its function."""
+    names = reads(statement)
+    earlier = [node for node in own_nodes(file.scope(statement)) if isinstance(node, ast.stmt)]
+    for node in reversed(earlier):
+        simple = not hasattr(node, "body")
+        if node.lineno < statement.lineno and simple and binds(node) & names:
+            names |= reads(node)
+        elif node.lineno < statement.lineno and isinstance(node, ast.For) and binds(ast.Expr(node.target)) & names:
+            names |= reads(node.iter)
+    return names

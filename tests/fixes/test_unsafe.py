@@ -1,0 +1,237 @@
+"""Fixes that change training: applied only on request, and PyTorch then trains every network."""
+
+import pytest
+import torch
+
+from tests.fixes.harness import fixed, offered, parameters, program, run
+
+ONE = """\
+net = nn.Linear(4, 4)
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+data = torch.randn(4, 2, 4)
+"""
+TWO = """\
+maker = nn.Linear(4, 4)
+judge = nn.Linear(4, 1)
+maker_opt = torch.optim.SGD(maker.parameters(), lr=0.1)
+judge_opt = torch.optim.SGD(judge.parameters(), lr=0.1)
+data = torch.randn(3, 2, 4)
+"""
+STATEFUL = """\
+class Cell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(4, 4)
+        self.state = torch.zeros(2, 4)
+
+    def forward(self, x):
+        self.state = self.mix(x + self.state).tanh()
+        return self.state
+{methods}
+net = Cell()
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+for x in torch.randn(3, 2, 4):
+    opt.zero_grad()
+    net(x).sum().backward()
+    opt.step()
+"""
+
+# A line that starts with "-" is in the faulty program only, and one with "+" in the repaired one only.
+CASES = {
+    "carried state": ONE
+    + """\
+state = torch.zeros(2, 4)
+for x in data:
+    state = net(x + state).tanh()
+    opt.zero_grad()
+    state.sum().backward(retain_graph=True)
+    opt.step()
++    state = state.detach()
+""",
+    "LSTM state": """\
+net = nn.LSTM(4, 4)
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+state = None
+for x in torch.randn(3, 5, 2, 4):
+    out, state = net(x, state)
+    opt.zero_grad()
+    out.sum().backward()
+    opt.step()
++    state = tuple(part.detach() for part in state)
+""",
+    "state in two variables": """\
+net = nn.LSTMCell(4, 4)
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+h, c = torch.zeros(2, 4), torch.zeros(2, 4)
+for x in torch.randn(3, 2, 4):
+    h, c = net(x, (h, c))
+    opt.zero_grad()
+    h.sum().backward()
+    opt.step()
++    h = h.detach()
++    c = c.detach()
+""",
+    "state on a module": STATEFUL.format(methods="") + "+    net.state = net.state.detach()\n",
+    "the module's own reset": STATEFUL.format(
+        methods="\n    def reset(self):\n        self.state = torch.zeros(2, 4)\n"
+    )
+    + "+    net.reset()\n",
+    "running total": ONE
+    + """\
+total = 0
+for x in data:
++    total = 0
+    total += net(x).pow(2).mean()
+    opt.zero_grad()
+    total.backward()
+    opt.step()
+""",
+    "total of several batches": ONE
+    + """\
+total = 0
+for i, x in enumerate(data):
+    total = total + net(x).pow(2).mean()
+    if i % 2 == 1:
+        opt.zero_grad()
+        total.backward()
+        opt.step()
++        total = 0
+""",
+    "lists of an episode": ONE
+    + """\
+scores, rewards = [], []
+for episode in data:
+    for x in episode:
+        scores.append(net(x).tanh().sum())
+        rewards.append(x.sum())
+    loss = (torch.stack(scores) * torch.stack(rewards)).sum()
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
++    scores.clear()
++    rewards.clear()
+""",
+    "target": ONE
+    + """\
+-target = net(data[0]).tanh()
++target = net(data[0]).tanh().detach()
+for x in data:
+    opt.zero_grad()
+    F.mse_loss(net(x), target).backward()
+    opt.step()
+""",
+    "computed once from a parameter": """\
+log_scale = torch.zeros(4, requires_grad=True)
+opt = torch.optim.SGD([log_scale], lr=0.1)
+-scale = log_scale.exp()
+for x in torch.randn(3, 4):
++    scale = log_scale.exp()
+    opt.zero_grad()
+    (x * scale).sum().backward()
+    opt.step()
+""",
+    "fakes in the judge's loss": TWO
+    + """\
+for x in data:
+    fake = maker(x).tanh()
+    maker_opt.zero_grad()
+    judge(fake).sum().backward()
+    maker_opt.step()
+    judge_opt.zero_grad()
+-    (judge(x) - judge(fake)).pow(2).sum().backward()
++    (judge(x) - judge(fake.detach())).pow(2).sum().backward()
+    judge_opt.step()
+""",
+    "forward before another's step": TWO
+    + """\
+for x in data:
+-    # the maker wants high scores
+-    maker_loss = -judge(maker(x)).sum()
+    judge_opt.zero_grad()
+    judge(x).sum().backward()
+    judge_opt.step()
++    # the maker wants high scores
++    maker_loss = -judge(maker(x)).sum()
+    maker_opt.zero_grad()
+    maker_loss.backward()
+    maker_opt.step()
+""",
+    "long shared forward": TWO
+    + """\
+for x in data:
+    scores = judge(maker(x).tanh())
+    chances = scores.sigmoid()
+    judge_loss = chances.log().sum()
+    maker_loss = (1 - chances).log().sum()
+    judge_opt.zero_grad()
+    judge_loss.backward(retain_graph=True)
+-    judge_opt.step()
+    maker_opt.zero_grad()
+-    maker_loss.backward()
++    maker_loss.backward(inputs=list(maker.parameters()))
++    judge_opt.step()
+    maker_opt.step()
+""",
+    "target network refreshed too early": ONE
+    + """\
+slow = nn.Linear(4, 4)
+for x in data:
+    out = net(x)
+    loss = F.mse_loss(out, slow(out))
+    print(loss)
+-    slow.load_state_dict(net.state_dict())
+    opt.zero_grad()
+    loss.backward()
++    slow.load_state_dict(net.state_dict())
+    opt.step()
+""",
+    "two losses, one graph": ONE
+    + """\
+out = net(data[0]).tanh()
+-out.sum().backward()
++out.sum().backward(retain_graph=True)
+out.pow(2).sum().backward()
+opt.step()
+""",
+    "one loss twice": ONE
+    + """\
+loss = net(data[0]).tanh().sum()
+loss.backward()
+-loss.backward()
+opt.step()
+""",
+}
+
+
+def versions(name):
+    lines = CASES[name].splitlines(keepends=True)
+    return [program("".join(x.removeprefix(keep) for x in lines if x[0] != drop)) for keep, drop in ("-+", "+-")]
+
+
+def assert_trains(text):
+    untrained = dict(parameters(run(text.replace("lr=0.1", "lr=0.0"))))
+    weights = [(name, value) for name, value in parameters(run(text)) if "bias" not in name]
+    assert weights
+    assert [name for name, value in weights if torch.equal(value, untrained[name])] == []
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_best_fix_is_applied_only_on_request(name, tmp_path):
+    faulty, repaired = versions(name)
+    with pytest.raises(RuntimeError, match=r"inplace operation|a second time"):
+        run(faulty)
+    assert fixed(tmp_path, faulty, unsafe=False) == faulty
+    assert fixed(tmp_path, faulty, unsafe=True) == repaired
+    assert fixed(tmp_path, repaired, unsafe=True) == repaired
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_offered_fix_runs_and_trains(name, tmp_path):
+    faulty, _ = versions(name)
+    fixes = offered(tmp_path, faulty)
+    assert fixes
+    for fix, text in fixes:
+        assert not fix.safe
+        assert ".data" not in text
+        assert text.count("#") == faulty.count("#")
+        assert_trains(text)
