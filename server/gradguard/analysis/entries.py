@@ -28,6 +28,10 @@ _NOT_TRAINED = re.compile(
 )
 
 
+def is_trained(label: str) -> bool:
+    return not _NOT_TRAINED.search(label)
+
+
 class Entry(NamedTuple):
     path: Path
     kind: Literal["script", "class", "function", "method"]
@@ -50,7 +54,7 @@ class Start:
     def run(self) -> None:
         m, entry = self.m, self.entry
         if entry.kind == "script":
-            m.short_loop = 6
+            m.short_loop, m.errand_steps = 6, 20_000
             m.block(m.home.outline.tree.body)
             return
         target = m.home.find(m, entry.name)
@@ -90,7 +94,7 @@ class Start:
                     tape.digest.observe(tensors_in(m, value))
             return tensors_in(m, result)
 
-        if not is_forward and _NOT_TRAINED.search(self.entry.label):
+        if not is_forward and not is_trained(self.entry.label):
             tape.grad_enabled = FALSE
             once()
             return

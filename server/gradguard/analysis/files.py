@@ -68,6 +68,15 @@ class Files:
         """Raises SourceError."""
         return self.open.get(path) or (self._parsed[path].outline.source if path in self._parsed else read_source(path))
 
+    def text(self, path: Path) -> str:
+        """Empty for a file that cannot be read."""
+        try:
+            text = self.source(path).text
+        except SourceError:
+            text = ""
+        self._stamps.setdefault(path, hash(text))
+        return text
+
     def parsed(self, path: Path) -> Survey | None:
         return self._parsed.get(path)
 
@@ -95,8 +104,8 @@ class Files:
     def stamp(self, path: Path) -> int:
         """Changes when the file's text does."""
         if path not in self._stamps:
-            self.try_survey(path)
-        return self._stamps.get(path, 0)
+            self.text(path)
+        return self._stamps[path]
 
     def is_own(self, path: Path) -> bool:
         if self.root is not None and path.is_relative_to(self.root):

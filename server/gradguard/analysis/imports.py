@@ -12,9 +12,9 @@ from typing import NamedTuple
 from gradguard.analysis.files import Files
 from gradguard.analysis.survey import trains
 from gradguard.source.discovery import python_files
-from gradguard.source.text import SourceError
 
-_IMPORT = re.compile(r"\n[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]*(\([^)]*\)|.*)|import[ \t]+(.*))")
+_IMPORT = re.compile(r"import[ \t]*(\([^)]*\)|[ \t].*)")
+_FROM = re.compile(r"[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?")
 _RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar|_Lazy)[\w.]+\()")
 _NAME = re.compile(r"[\w.]+|\*")
 # Importing one name from a package's `__init__` that gathers more than this does not use the others.
@@ -31,7 +31,6 @@ class Import(NamedTuple):
 class Summary(NamedTuple):
     imports: tuple[Import, ...]
     trains: bool
-    may_run: bool  # some line at its top level is neither a definition nor an import
 
 
 class ImportIndex:
@@ -39,6 +38,8 @@ class ImportIndex:
         self.files, self.poll = files, poll
         self._summaries: dict[Path, Summary] = {}
         self._by_word: dict[str, set[Path]] = defaultdict(set)
+        self._runs: dict[Path, tuple[int, bool]] = {}
+        self._imported: dict[Path, tuple[Summary, int, list[Path]]] = {}
         self._pending: list[Path] | None = None
 
     @property
@@ -62,13 +63,8 @@ class ImportIndex:
 
     def summary(self, path: Path) -> Summary:
         if path not in self._summaries:
-            try:
-                text = self.files.source(path).text
-            except SourceError:
-                text = ""
-            summary = self._summaries[path] = Summary(
-                tuple(_imports_in(text)), trains(text), bool(_RUNS.search("\n" + text))
-            )
+            text = self.files.text(path)
+            summary = self._summaries[path] = Summary(tuple(_imports_in(text)), trains(text))
             for found in summary.imports:
                 for word in (*found.module.split("."), *found.names):
                     self._by_word[word].add(path)
@@ -78,14 +74,19 @@ class ImportIndex:
 
     def imported_by(self, path: Path) -> list[Path]:
         """The project's files that this one imports."""
+        summary, known = self.summary(path), self._imported.get(path)
+        if known and known[0] is summary and known[1] == self.files.layout:
+            return known[2]
         found: dict[Path | None, None] = {}
-        for statement in self.summary(path).imports:
+        for statement in summary.imports:
             if location := self.files.resolve(statement.module, statement.level, path):
                 found[location.file] = None
                 for name in statement.names if location.folder else ():
                     inner = self.files.find_in(location.folder, name) if location.folder else None
                     found[inner.file if inner else None] = None
-        return [file for file in found if file and file != path and self.files.is_own(file)]
+        own = [file for file in found if file and file != path and self.files.is_own(file)]
+        self._imported[path] = summary, self.files.layout, own
+        return own
 
     def importers_of(self, path: Path, names: list[str], using: str | None = None) -> list[Path]:
         """The files that import this one, or one of these names from a package above it; perhaps for one name."""
@@ -113,6 +114,13 @@ class ImportIndex:
             for found in self.summary(path).imports
         )
 
+    def may_run(self, path: Path) -> bool:
+        """Whether some line at its top level is neither a definition nor an import."""
+        key = self.files.stamp(path)
+        if self._runs.get(path, (None, False))[0] != key:
+            self._runs[path] = key, path.name != "__init__.py" and bool(_RUNS.search("\n" + self.files.text(path)))
+        return self._runs[path][1]
+
     def is_hub(self, path: Path) -> bool:
         return path.name == "__init__.py" and len(self.summary(path).imports) > HUB_IMPORTS
 
@@ -125,10 +133,14 @@ class ImportIndex:
 
 
 def _imports_in(text: str) -> Iterator[Import]:
-    for dots, module, names, plain in _IMPORT.findall("\n" + text):
-        if plain:
-            for part in plain.partition("#")[0].split(","):
+    for match in _IMPORT.finditer(text):
+        before = _FROM.fullmatch(text, text.rfind("\n", 0, match.start()) + 1, match.start())
+        if before is None:
+            continue
+        dots, module = before.groups("")
+        if dots or module:
+            yield Import(len(dots), sys.intern(module), tuple(map(sys.intern, _NAME.findall(match[1]))))
+        else:
+            for part in match[1].partition("#")[0].split(","):
                 if first := _NAME.search(part):
                     yield Import(0, sys.intern(first.group()), ())
-        elif dots or module:
-            yield Import(len(dots), sys.intern(module), tuple(map(sys.intern, _NAME.findall(names))))

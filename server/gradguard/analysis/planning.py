@@ -10,7 +10,7 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
-from gradguard.analysis.entries import Entry
+from gradguard.analysis.entries import Entry, is_trained
 from gradguard.analysis.files import Files
 from gradguard.analysis.imports import ImportIndex
 from gradguard.analysis.running import Line, Outcome, Outcomes
@@ -23,6 +23,7 @@ MAX_FILES_SEARCHED = 60
 MAX_CALLERS = 3  # of one definition
 MAX_CALLER_FILES = 2
 MAX_CALLER_DEPTH = 3
+_RUN_WITH_CLASS = ("__init__", "forward", "__call__")
 Definition = tuple[Survey, Unit]
 
 
@@ -53,9 +54,28 @@ class Plan:
             yield Entry(path, "function", unit.name)
             return
         whole = Entry(path, "class", unit.top.name)
-        yield whole
-        if unit.owner and (path, unit.node.lineno) not in self._run(whole).visited and unit.name != "forward":
-            yield Entry(path, "method", unit.top.name, unit.name)
+        alone = Entry(path, "method", unit.top.name, unit.name)
+        if unit.owner is None or unit.name in _RUN_WITH_CLASS:
+            yield whole
+        elif not self._is_called_by_class(survey, unit):
+            yield alone
+        else:
+            yield whole
+            if (path, unit.node.lineno) not in self._run(whole).visited:
+                yield alone
+
+    def _is_called_by_class(self, survey: Survey, unit: Unit) -> bool:
+        """By name, from the constructor or `forward`. A hook of Lightning's is called by its trainer."""
+        methods, seen, pending = unit.top.methods, set(), list(_RUN_WITH_CLASS)
+        while pending:
+            name = pending.pop()
+            if name in methods and name not in seen:
+                seen.add(name)
+                pending += survey.words(methods[name]) & methods.keys()
+        return unit.name in seen or "training_step" in methods
+
+    def _run_worthwhile(self, survey: Survey, unit: Unit) -> list[Outcome]:
+        return [self._run(e) for e in self.entries_for(survey, unit) if e.kind == "class" or is_trained(e.label)]
 
     def _run(self, entry: Entry) -> Outcome:
         if entry not in self.ran:
@@ -98,7 +118,7 @@ class Plan:
             seen.update(level)
             self.searched.update(level)
             for path in level:
-                if self.index.summary(path).may_run and self._trains(path) and (survey := self.files.try_survey(path)):
+                if self.index.may_run(path) and self._trains(path) and (survey := self.files.try_survey(path)):
                     found += [path] if survey.is_script else []
             if len(found) >= MAX_SCRIPTS or len(seen) > MAX_FILES_SEARCHED:
                 break
@@ -107,15 +127,14 @@ class Plan:
     def _run_definitions(self) -> None:
         survey = self.survey
         for unit in survey.writers():
-            if not self._is_settled(survey, unit):
-                ran = [self._run(entry) for entry in self.entries_for(survey, unit)] if survey.uses_torch else []
+            if not self._is_settled(survey, unit) and (survey.uses_torch or survey.writes_arguments(unit)):
+                ran = self._run_worthwhile(survey, unit) if survey.uses_torch else []
                 lines = {(self.path, line) for s in unit.writes for line in range(s.lineno, (s.end_lineno or 0) + 1)}
-                unsettled = _unsettled(ran, lines) if ran else lines
+                unsettled = _unsettled(ran, lines) if survey.uses_torch else lines
                 self._run_callers((survey, unit), ran, unsettled, 0)
         for unit in self._callers_of_imported_writers():
             if not self._is_settled(survey, unit):
-                for entry in self.entries_for(survey, unit):
-                    self._run(entry)
+                self._run_worthwhile(survey, unit)
         # Whatever a script has run, the script decides.
         for entry, outcome in self.ran.items():
             for story in outcome.stories if entry.kind != "script" else ():
@@ -138,9 +157,9 @@ class Plan:
             return
         above: list[Outcome] = []
         for survey, unit in self._callers(*callee):
-            if self._is_settled(survey, unit):
+            if not survey.uses_torch or self._is_settled(survey, unit):
                 continue
-            ran = [outcome for entry in self.entries_for(survey, unit) if (outcome := self._run(entry)) not in below]
+            ran = [outcome for outcome in self._run_worthwhile(survey, unit) if all(outcome is not o for o in below)]
             above += ran
             reached = {line for outcome in ran for line in lines & (outcome.written | outcome.lost)}
             self._run_callers((survey, unit), ran, _unsettled(ran, reached, findings=depth == 0), depth + 1)

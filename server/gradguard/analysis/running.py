@@ -59,6 +59,14 @@ class Reader:
         self.outlines[path] = survey.outline
         return survey.outline
 
+    def may_define(self, module: str, level: int, importer: Path, name: str) -> bool:
+        location = self.files.resolve(module, level, importer)
+        if location is None or location.file is None or location.folder or self.files.parsed(location.file):
+            return True
+        self.names[location.file].add("*")
+        text = self.files.text(location.file)
+        return name in text or "import *" in text
+
     def note_read(self, outline: Outline, name: str) -> None:
         if outline.origin != "stub":
             self.names[outline.source.path].add(name)

@@ -25,17 +25,33 @@ from gradguard.interpreter.outline import (
 )
 from gradguard.interpreter.unknowns import label_of
 
-_MAY_WRITE = re.compile(
-    r"[-+*/@%&|^]= ?|\] *=[^=]|\],.* = |[a-z\d]_\(|\bout ?= ?[^ ]|inplace|U6?\(.*True\)|out\w*\(.*True\)|max_norm"
-    r"|backward\(|grad\(|\.step\(|load_state_dict|flatten_parameters|inference_mode|\.data = "
-)
-_TRAINS = re.compile(r"^[^#\n>]*(backward\(|autograd\.grad\(|\.fit\()", re.MULTILINE)
-_USES_TORCH = re.compile(r"torch|Tensor|\bnn\.|\.backward\(")
+# Each starts with a fixed text, which the regular expression engine finds fastest.
+_MAY_WRITE = [
+    re.compile(pattern)
+    for pattern in (
+        r"=(?:(?<=[-+*/@%&|^\]]=)|(?<=\] =)|(?<=\bout=)|(?<=\bout =)|(?<=\.data =))(?!=)",
+        r"_\((?<!__\()",
+        r"\](?:  +|,[^=\n(]*[ \]])=(?!=)",
+        r"True\)",
+        r"inplace",
+        r"max_norm",
+        r"backward\(",
+        r"grad\((?<!no_grad\()",
+        r"\.step\(",
+        r"load_state_dict",
+        r"flatten_parameters",
+        r"inference_mode",
+    )
+]
+_OTHER_FRAMEWORK = re.compile(r"\n(?:import|from) (?:tensorflow|jax|flax|keras|paddle|mlx)\b")
+_CONTAINER = r"\b{}(?:: [^=\n]+)? = (?:[\[{{]|(?:dict|list|set|OrderedDict|defaultdict|np\.\w+)\(|f?[\"'])"
+_NOT_A_CALL = re.compile(r"[#`]|>>>|def $|(?<!manual)_$")
 _WORD = re.compile(r"[^\W\d]\w*")
 _DRIVING = frozenset(
     {"backward", "manual_backward", "grad", "step", "load_state_dict", "flatten_parameters", "inference_mode"}
 )
 _FLAGGED = re.compile(r"LU6?$|Dropout|dropout|lu6?$|Hard|Mish|Threshold")
+_INITIALISERS = frozenset({"normal_", "zero_", "fill_", "uniform_"})
 _NOT_TENSORS = (ast.List, ast.Tuple, ast.Dict, ast.JoinedStr, ast.ListComp, ast.DictComp)
 
 
@@ -61,11 +77,12 @@ class Survey:
 
     @cached_property
     def uses_torch(self) -> bool:
-        return bool(_USES_TORCH.search(self.outline.source.text))
-
-    @cached_property
-    def trains(self) -> bool:
-        return trains(self.outline.source.text)
+        text = self.outline.source.text
+        if "import torch" in text or "from torch" in text:
+            return True
+        return any(word in text for word in ("torch.", "Tensor", "nn.", ".backward(")) and not _OTHER_FRAMEWORK.search(
+            text
+        )
 
     @cached_property
     def added_paths(self) -> list[Path]:
@@ -74,7 +91,8 @@ class Survey:
     @cached_property
     def is_script(self) -> bool:
         """Whether its top level does something, besides defining things."""
-        return self.outline.source.path.suffix == ".ipynb" or any(map(_acts, self.outline.tree.body))
+        path = self.outline.source.path
+        return path.suffix == ".ipynb" or (path.name != "__init__.py" and any(map(_acts, self.outline.tree.body)))
 
     @cached_property
     def units(self) -> dict[str, Unit]:
@@ -92,11 +110,11 @@ class Survey:
     def writes(self) -> list[ast.stmt]:
         """The statements that may write to a tensor, or drive a backward. Each is also listed in its unit."""
         text, found, line, position = self.outline.source.text, {}, 1, 0
-        for match in _MAY_WRITE.finditer(text):
-            line, position = line + text.count("\n", position, match.start()), match.start()
+        for start in sorted(match.start() for pattern in _MAY_WRITE for match in pattern.finditer(text)):
+            line, position = line + text.count("\n", position, start), start
             for statement in self._statements_at(line):
                 if statement not in found:
-                    found[statement] = _may_write(statement)
+                    found[statement] = _may_write(statement) and not self._fills_container(statement)
         statements = [statement for statement, writes in found.items() if writes]
         for statement in statements:
             if unit := self.unit_at(statement.lineno):
@@ -132,20 +150,30 @@ class Survey:
                 found[unit] = None
         return list(found)
 
-    def writes_arguments(self, top: Unit) -> bool:
-        """Whether it writes, by name, to something that its caller handed it."""
-        for unit in (top, *top.methods.values()) if self.writes else ():
-            if isinstance(unit.node, FunctionNode):
-                parameters = {argument.arg for argument in unit.node.args.args + unit.node.args.kwonlyargs} - {"self"}
-                if any(not parameters.isdisjoint(_written_names(statement)) for statement in unit.writes):
-                    return True
-        return False
+    def writes_arguments(self, unit: Unit) -> bool:
+        """Whether it writes, by name, to something that its caller handed it. A class does if calling an instance does."""
+        unit = unit.methods.get("forward") or unit.methods.get("__call__") or unit
+        if not self.writes or not isinstance(unit.node, FunctionNode):
+            return False
+        parameters = {argument.arg for argument in unit.node.args.args + unit.node.args.kwonlyargs} - {"self"}
+        return any(not parameters.isdisjoint(_written_names(statement)) for statement in unit.writes)
 
     @cached_property
     def _by_line(self) -> tuple[list[int], list[Unit]]:
         units = [unit for top in self.units.values() for unit in (top, *top.methods.values())]
         units.sort(key=lambda unit: (first_line(unit.node), unit.owner is not None))
         return [first_line(unit.node) for unit in units], units
+
+    def _fills_container(self, statement: ast.stmt) -> bool:
+        """`table[key] = value`, in a function that makes `table` a dictionary, a list or an array and nothing else."""
+        targets = _item_targets(statement) if isinstance(statement, ast.Assign) else []
+        unit = self.unit_at(statement.lineno)
+        if len(targets) != 1 or unit is None or not isinstance(held := targets[0].value, ast.Name):
+            return False
+        text = self.outline.text_of(unit.node)
+        made = len(re.findall(_CONTAINER.format(held.id), text))
+        others = any(map(_is_writing, _header_nodes(statement)))
+        return 0 < made >= len(re.findall(rf"\b{held.id}\b[^=\n\[.(]* = ", text)) and not others
 
     def _statements_at(self, line: int) -> Iterator[ast.stmt]:
         pending = [self.outline.tree.body]
@@ -163,7 +191,14 @@ class Survey:
 
 
 def trains(text: str) -> bool:
-    return any(word in text for word in ("backward(", "autograd.grad(", ".fit(")) and bool(_TRAINS.search(text))
+    for word in ("backward(", "autograd.grad(", ".fit("):
+        at = text.find(word)
+        while at >= 0:
+            before = text[text.rfind("\n", 0, at) + 1 : at]
+            if not _NOT_A_CALL.search(before):
+                return True
+            at = text.find(word, at + 1)
+    return False
 
 
 def _acts(statement: ast.stmt) -> bool:
@@ -217,7 +252,8 @@ def _is_writing(node: ast.AST) -> bool:
     name = label_of(node)
     if name.endswith("_"):
         # Initialisers run without grad, so they fail only after a forward, which takes a driver.
-        initialises = isinstance(node.func, ast.Attribute) and label_of(node.func.value) == "init"
+        receiver = label_of(node.func.value) if isinstance(node.func, ast.Attribute) else ""
+        initialises = receiver == "init" or (receiver == "data" and name in _INITIALISERS) or name == "trunc_normal_"
         return not (name.endswith("__") or name in ("requires_grad_", "clip_grad_norm_") or initialises)
     flagged = node.args and getattr(node.args[-1], "value", None) is True and _FLAGGED.search(name)
     return name in _DRIVING or bool(flagged)

@@ -93,8 +93,8 @@ class Tape:
     def simplified(self, cond: Cond) -> Cond:
         if cond <= TRUE:
             return cond
-        here = self.logic.both(cond, self.position.path)
-        return TRUE if here == self.position.path else cond if here else FALSE
+        logic, path = self.logic, self.position.path
+        return TRUE if logic.implies(path, cond) else cond if logic.meets(path, cond) else FALSE
 
     def record(self, operation: str, sources: Sources) -> Node | None:
         """A node, if grad mode is on and some source needs grad."""

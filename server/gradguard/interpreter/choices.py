@@ -29,8 +29,8 @@ class Choice(Value):
     def now(self, m: Machine) -> Value:
         path = m.path
         if path != self._seen_on:
-            both = m.logic.both
-            live = [option for option in self.options if both(option[0], path)]
+            meets = m.logic.meets
+            live = [option for option in self.options if meets(option[0], path)]
             self._seen_on = path
             if len(live) == len(self.options) or not live:
                 self._seen = None
@@ -58,7 +58,7 @@ class Choice(Value):
     def holds(self, m: Machine, test: Callable[[Value], Cond]) -> Cond:
         result, logic = FALSE, m.logic
         for cond, value in self.options:
-            if value is not MISSING and logic.both(cond, m.path):
+            if value is not MISSING and logic.meets(cond, m.path):
                 result = logic.either(result, logic.both(cond, test(value.now(m))))
         return result
 
@@ -100,7 +100,7 @@ class Choice(Value):
     def series(self, m: Machine) -> Series:
         """The options' items side by side, each present on its own paths."""
         logic = m.logic
-        live = [(c, v.now(m).series(m)) for c, v in self.options if not is_none(v) and logic.both(c, m.path)]
+        live = [(c, v.now(m).series(m)) for c, v in self.options if not is_none(v) and logic.meets(c, m.path)]
         if len(live) == 1:
             return live[0][1]
         known = [(cond, series) for cond, series in live if not series.assumed]
@@ -152,6 +152,8 @@ def choose(m: Machine, options: Options) -> Value:
         kept.append((cond, m.unknown("too many possible values", sources=(Choice(rest),))))
     if not kept:
         return m.unknown("a value that no path gives")
+    if len(kept) > 1 and any(logic.is_large(cond) for cond, _ in kept):
+        return m.unknown("too many conditions", plain=all(isinstance(value, Const) for _, value in kept))
     return kept[0][1] if len(kept) == 1 else Choice(kept)
 
 

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 Cond = int
 FALSE: Cond = 0
 TRUE: Cond = 1
-MAX_NODES = 150_000
+MAX_NODES = 60_000
+# A condition on more tests than this is not kept: the value goes unknown, or the next test is taken one way.
+MAX_TESTS = 20
 
 VariableKind = Literal["branch", "setting", "may"]
 
@@ -37,6 +39,8 @@ class Logic:
     def __init__(self) -> None:
         self.variables: list[Variable] = []
         self._nodes: list[tuple[int, Cond, Cond]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
+        self._supports = [0, 0]  # by node: a bit for each variable that it depends on
+        self._meetings: dict[tuple[Cond, Cond], bool] = {}
         self._unique: dict[tuple[int, Cond, Cond], Cond] = {}
         self._conjunctions: dict[tuple[Cond, Cond], Cond] = {}
         self._negations: dict[Cond, Cond] = {FALSE: TRUE, TRUE: FALSE}
@@ -67,6 +71,28 @@ class Logic:
             self._conjunctions[a, b] = result
         return result
 
+    def meets(self, a: Cond, b: Cond) -> bool:
+        """Whether both can hold. It builds nothing, and stops at the first way."""
+        if a > b:
+            a, b = b, a
+        if a <= TRUE or a == b or not self._supports[a] & self._supports[b]:
+            return a != FALSE
+        result = self._meetings.get((a, b))
+        if result is None:
+            top_a, low_a, high_a = self._nodes[a]
+            top_b, low_b, high_b = self._nodes[b]
+            if top_a > top_b:
+                low_b = high_b = b
+            elif top_b > top_a:
+                low_a = high_a = a
+            if len(self._meetings) > 4 * MAX_NODES:
+                raise OutOfBudget
+            result = self._meetings[a, b] = self.meets(low_a, low_b) or self.meets(high_a, high_b)
+        return result
+
+    def is_large(self, a: Cond, spare: int = 0) -> bool:
+        return self._supports[a].bit_count() + spare > MAX_TESTS
+
     def negate(self, a: Cond) -> Cond:
         result = self._negations.get(a)
         if result is None:
@@ -86,7 +112,7 @@ class Logic:
         return self.both(a, self.negate(b))
 
     def implies(self, a: Cond, b: Cond) -> bool:
-        return b in (TRUE, a) or self.without(a, b) == FALSE
+        return b in (TRUE, a) or not self.meets(a, self.negate(b))
 
     def select(self, test: Cond, then: Cond, otherwise: Cond) -> Cond:
         return then if test == TRUE else self.either(self.both(test, then), self.without(otherwise, test))
@@ -132,6 +158,7 @@ class Logic:
         if node is None:
             node = self._unique[key] = len(self._nodes)
             self._nodes.append(key)
+            self._supports.append(self._supports[low] | self._supports[high] | 1 << top)
             if node > MAX_NODES:
                 raise OutOfBudget
         return node

@@ -35,6 +35,8 @@ def test(m: Machine, node: ast.expr) -> Cond:
     m.node = node
     cond = value.truth(m)
     if cond > TRUE:
+        cond = m.decided(cond)
+    if cond > TRUE:
         m.tests.append((m.here(), cond))
     return cond
 
@@ -168,10 +170,8 @@ def _member(m: Machine, item: Value, container: Value) -> Cond:
 
 def _conditional(m: Machine, node: ast.IfExp) -> Value:
     cond = test(m, node.test)
-    if m.logic.implies(m.path, cond):
-        return m.evaluate(node.body)
-    if not m.logic.both(m.path, cond):
-        return m.evaluate(node.orelse)
+    if cond <= TRUE:
+        return m.evaluate(node.body if cond else node.orelse)
     return either_value(m, cond, on_path(m, cond, node.body), on_path(m, m.logic.negate(cond), node.orelse))
 
 

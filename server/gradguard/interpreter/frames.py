@@ -73,6 +73,18 @@ class Binding(NamedTuple):
 
 
 @dataclass(slots=True)
+class Errand:
+    """A call into another file that was handed no tensor: logging, checks, bookkeeping, or else a factory."""
+
+    deadline: int
+    progress: int
+
+
+class Abandoned(Exception):
+    """An errand has run long without touching anything that is being followed."""
+
+
+@dataclass(slots=True)
 class Handler:
     """An `except` clause that is waiting."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gradguard.interpreter.choices import choose, either_value, present_part
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
-from gradguard.interpreter.frames import Frame
+from gradguard.interpreter.frames import Abandoned, Errand, Frame
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.values import LONG, NONE, Args, Bound, Const, Series, Value
@@ -71,17 +71,24 @@ class Function(Value):
             return NONE
         if m.frame.depth >= MAX_DEPTH or self.active >= MAX_RECURSION:
             return m.unknown("calls nested too deeply")
-        if not m.worth_following(self, args):
-            callee = m.unknown(f"a call of `{self.name}`, which was not followed")
-            callee.label = self.name
-            return m.libraries.unfollowed_call(m, callee, args)
         frame = Frame(self.scope.module, self.scope, m.path, m.steps)
         frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
         m.visited[self.node] = frame.module
         self._bind_arguments(m, frame.names, args)
         if self.scope.module.outline.is_generator(self.node):
             return Generator(self, frame)
-        return self.run(m, frame)
+        if m.errand is not None or frame.module is m.home or not m.libraries.is_errand(m, self, args):
+            return self.run(m, frame)
+        path, handlers = m.path, len(m.handlers)
+        m.errand = Errand(m.steps + m.errand_steps, m.libraries.progress())
+        try:
+            return self.run(m, frame)
+        except Abandoned:
+            m.path = path
+            del m.handlers[handlers:]
+            return m.unknown("a long call that touched no tensor")
+        finally:
+            m.errand = None
 
     def run(self, m: Machine, frame: Frame) -> Value:
         caller, node, entry, throws = m.frame, m.node, m.path, m.throws

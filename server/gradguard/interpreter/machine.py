@@ -12,7 +12,7 @@ from typing import Protocol
 from gradguard.interpreter.choices import choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond, Logic, OutOfBudget, Variable, VariableKind
 from gradguard.interpreter.expressions import EVALUATORS
-from gradguard.interpreter.frames import Binding, Frame, Handler, Pass, Site
+from gradguard.interpreter.frames import Abandoned, Binding, Errand, Frame, Handler, Pass, Site
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.modules import Loader, Location, Module
 from gradguard.interpreter.objects import Class
@@ -57,8 +57,11 @@ class Libraries(Protocol):
 
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value: ...
 
-    def matters(self, m: Machine, function: Function, args: Args) -> bool:
-        """Whether a call into another file could touch anything that is being followed."""
+    def is_errand(self, m: Machine, function: Function, args: Args) -> bool:
+        """Whether a call into another file is handed nothing that is being followed."""
+
+    def progress(self) -> int:
+        """Moves whenever something that is being followed happens."""
 
     def default_modes(self) -> AbstractContextManager[None]:
         """The modes in which a module's top level runs."""
@@ -78,6 +81,8 @@ class Machine:
         self.expected_length: int | None = None  # while the right side of `a, b, c = ...` is evaluated
         self.assigning: ast.Subscript | None = None  # the target, while an item is assigned
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
+        self.errand: Errand | None = None
+        self.errand_steps = 250
         self.handlers: list[list[Handler]] = []
         self.throws = 0
         self.raised: Cond = FALSE  # paths that raised, uncaught, and have not been rejoined
@@ -110,6 +115,10 @@ class Machine:
 
     def tick(self) -> None:
         self.steps += 1
+        if self.errand is not None and self.steps > self.errand.deadline:
+            if self.libraries.progress() == self.errand.progress:
+                raise Abandoned
+            self.errand = None
         if self.steps > self._next_poll:
             self._next_poll = self.steps + POLL_EVERY
             self.poll()
@@ -119,7 +128,8 @@ class Machine:
     def apart(self, work: Callable[[], Value], frame: Frame | None = None) -> Value:
         """Do something that really happened earlier, whatever path, loop or `try` we are in now."""
         state = self.frame, self.node, self.path, self.loop_pass, self.handlers, self.raised, self.expected_length
-        dead = len(self.dead)
+        dead, errand, started = len(self.dead), self.errand, self.steps
+        self.errand = None
         self.frame, self.path, self.loop_pass = frame or self.frame, TRUE, None
         self.handlers, self.expected_length = [], None
         try:
@@ -128,6 +138,9 @@ class Machine:
         finally:
             self.frame, self.node, self.path, self.loop_pass, self.handlers, self.raised, self.expected_length = state
             del self.dead[dead:]
+            self.errand = errand
+            if errand is not None:
+                errand.deadline += self.steps - started
 
     def here(self) -> Site:
         return Site(self.frame, self.node, self.steps, self.loop_pass)
@@ -161,6 +174,15 @@ class Machine:
     def undecided(self, kind: VariableKind = "branch", text: str = "") -> Cond:
         return self.logic.fresh(Variable(kind, text, self.here()))
 
+    def decided(self, test: Cond) -> Cond:
+        """TRUE or FALSE where the path decides a test, or has so many conditions that one arm must do."""
+        logic = self.logic
+        if not logic.meets(self.path, test):
+            return FALSE
+        if logic.implies(self.path, test):
+            return TRUE
+        return FALSE if logic.is_large(logic.both(self.path, test), spare=4) else test
+
     def assumed_length(self) -> int:
         return self.expected_length or LONG
 
@@ -186,9 +208,6 @@ class Machine:
     def fail(self, exception: str, reason: str) -> Value:
         """A lookup failed. Unless the code expects that, it is our knowledge that falls short."""
         return NONE if self.throw(exception) else self.unknown(reason)
-
-    def worth_following(self, function: Function, args: Args) -> bool:
-        return function.scope.module is self.home or self.libraries.matters(self, function, args)
 
     def alive(self) -> Cond:
         """The paths on which nothing was raised."""

@@ -15,6 +15,8 @@ from gradguard.interpreter.values import Const, Lazy, Value
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
 
+MAX_STARS = 30
+
 
 class Location(NamedTuple):
     file: Path | None  # None for a namespace package
@@ -32,6 +34,9 @@ class Loader(Protocol):
     def outline(self, path: Path) -> Outline | None:
         """None for a file that is not worth following, or does not parse."""
 
+    def may_define(self, module: str, level: int, importer: Path, name: str) -> bool:
+        """False where a star import surely does not bring the name, which saves parsing the module."""
+
     def note_read(self, outline: Outline, name: str) -> None:
         """The run depends on how the file binds this name."""
 
@@ -43,7 +48,6 @@ class Module(Value):
         self.outline, self.name, self.folder, self.lazy = outline, name, folder, lazy
         self.frame = Frame(self, None, TRUE, 0)
         self.frame.names["__name__"] = Const(name)
-        self.stars: list[Value] = []  # of a script, which imports as it goes
         self._asked: set[str] = set()
         self._run: set[ast.stmt] = set()
 
@@ -56,9 +60,10 @@ class Module(Value):
             if binders := self.outline.binders.get(name):
                 m.apart(lambda: self._bind(m, name, binders), self.frame)
             elif "*" in self.outline.binders and not name.startswith("_"):
-                self._bind_starred(m, name, [self._source_of(m, star) for _, star in self.outline.binders["*"]])
-        elif name not in names and self.stars:
-            self._bind_starred(m, name, self.stars)
+                self._bind_starred(m, name)
+        elif name not in names and not self.lazy and name not in self._asked:
+            self._asked.add(name)
+            self._bind_starred(m, name)
         value = names.get(name)
         return value.now(m) if value else None
 
@@ -94,12 +99,16 @@ class Module(Value):
                 m.block([top])
         return self
 
-    def _source_of(self, m: Machine, star: ast.stmt) -> Value:
-        assert isinstance(star, ast.ImportFrom)
-        return import_module(m, star.module or "", star.level, self)
-
-    def _bind_starred(self, m: Machine, name: str, sources: list[Value]) -> None:
-        for source in reversed(sources):
+    def _bind_starred(self, m: Machine, name: str) -> None:
+        stars = [star for _, star in self.outline.binders.get("*", ()) if isinstance(star, ast.ImportFrom)]
+        if len(stars) > MAX_STARS:
+            # Reading hundreds of modules for one name costs too much: `BertModel` will be in `bert`.
+            wanted = name.lower().replace("_", "")
+            stars = [s for s in stars if wanted.startswith((s.module or "").rpartition(".")[2].replace("_", ""))]
+        for star in reversed(stars):
+            if not m.loader.may_define(star.module or "", star.level, self.outline.source.path, name):
+                continue
+            source = import_module(m, star.module or "", star.level, self)
             value = source.find(m, name) if isinstance(source, Module) else None
             if value is None and not isinstance(source, (Module, Unknown)) and source.has_attribute(m, name) == TRUE:
                 value = source.attribute(m, name)
@@ -174,9 +183,7 @@ def bind_import(m: Machine, node: ast.Import | ast.ImportFrom, only: str | None 
     importer = m.frame.module
     for alias in node.names:
         name = alias.asname or alias.name.partition(".")[0]
-        if name == "*" and isinstance(node, ast.ImportFrom):
-            importer.stars.append(import_module(m, node.module or "", node.level, importer))
-        elif only in (None, name):
+        if name != "*" and only in (None, name):
             m.frame.names[name] = Lazy(lambda alias=alias: _imported(m, node, alias, importer))  # type: ignore[misc]
 
 

@@ -39,7 +39,7 @@ class Sequence(Value):
         if self.runs is None:
             return ((item, TRUE, 1) for item in list(self.items))
         logic, path = m.logic, m.path
-        live = [(item, *run) for item, run in zip(self.items, self.runs, strict=True) if logic.both(run[0], path)]
+        live = [(item, *run) for item, run in zip(self.items, self.runs, strict=True) if logic.meets(run[0], path)]
         return ((item, TRUE if logic.implies(path, cond) else cond, weight) for item, cond, weight in live)
 
     def replace(self, m: Machine, entries: Iterable[Entry]) -> None:
@@ -59,7 +59,7 @@ class Sequence(Value):
         if self.runs is None and (cond != TRUE or weight != 1):
             self.runs = [(TRUE, 1)] * len(self.items)
         if self.runs is not None:
-            if self.runs and self.runs[-1][1] == weight and not m.logic.both(self.runs[-1][0], cond):
+            if self.runs and self.runs[-1][1] == weight and not m.logic.meets(self.runs[-1][0], cond):
                 # The two arms of a test each added one item.
                 before = self.runs.pop()[0]
                 item = choose(m, [(cond, item), (before, self.items.pop())])

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from gradguard.interpreter.conditions import FALSE, Cond
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.definitions import define_class, define_function
 from gradguard.interpreter.expressions import OPERATORS, test
 from gradguard.interpreter.frames import Handler
@@ -98,12 +98,11 @@ def _if(m: Machine, node: ast.If) -> None:
     logic = m.logic
     cond = test(m, node.test)
     entry = m.path
-    then = logic.both(entry, cond)
-    if then in (entry, FALSE):
-        m.block(node.body if then else node.orelse)
+    if cond <= TRUE:
+        m.block(node.body if cond else node.orelse)
         return
     earlier, m.raised = m.raised, FALSE
-    m.path = then
+    m.path = logic.both(entry, cond)
     m.block(node.body)
     after, m.path = m.path, logic.without(entry, cond)
     m.block(node.orelse)

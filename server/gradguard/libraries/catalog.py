@@ -22,7 +22,7 @@ from gradguard.libraries.python.standard import SHELVES
 from gradguard.libraries.pytorch import guesses, methods
 from gradguard.libraries.pytorch.namespace import TORCH
 from gradguard.libraries.pytorch.run import TorchRun
-from gradguard.libraries.pytorch.tensors import promote
+from gradguard.libraries.pytorch.tensors import Likely, promote, tensors_in
 from gradguard.libraries.shelves import Shelf
 from gradguard.libraries.stub_modules import stub
 
@@ -94,8 +94,13 @@ class Catalog:
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value:
         return guesses.unknown_call(m, callee, args, resets=False)
 
-    def matters(self, m: Machine, function: Function, args: Args) -> bool:
-        return True
+    def is_errand(self, m: Machine, function: Function, args: Args) -> bool:
+        if function.name in ("__init__", "__post_init__") or function.scope.module.outline.origin == "stub":
+            return False
+        return not any(isinstance(value, Likely) or tensors_in(m, value, 1) for value in args.values())
+
+    def progress(self) -> int:
+        return self.torch.tape.clock + self.torch.modules_built
 
     @contextmanager
     def default_modes(self) -> Iterator[None]:

@@ -6,11 +6,11 @@ import ast
 from functools import cache
 
 from gradguard.autograd.tensors import Action, Hazard, Node, Saved, Write
-from gradguard.interpreter.choices import either_value
+from gradguard.interpreter.choices import Choice, either_value
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class, Instance
-from gradguard.interpreter.values import NONE, Args, Const, Value
+from gradguard.interpreter.values import NONE, Args, Const, Native, Value
 from gradguard.libraries import table
 from gradguard.libraries.pytorch.aliasing import flatten
 from gradguard.libraries.pytorch.calls import bind
@@ -18,6 +18,7 @@ from gradguard.libraries.pytorch.modules import MODULE, module_method
 from gradguard.libraries.pytorch.operations import apply, call_named
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import fresh, parameter
+from gradguard.libraries.stub_modules import stub
 
 _TWO_SIDED = ("kernel_size", "stride", "padding", "dilation", "output_padding", "normalized_shape")
 
@@ -67,7 +68,7 @@ def _initialise(m: Machine, layer: table.Layer, module: Instance, args: Args) ->
     settings.update(bind(layer.constructor, args, m)[0])
     attributes = module.attributes
     attributes.update(settings)
-    module.open = True
+    run_of(m).modules_built += 1
     if "padding_mode" in settings or "normalized_shape" in settings or "kernel_size" in settings:
         attributes.update(
             {name: m.number() for name in _TWO_SIDED if isinstance(settings.get(name), Const) and name != "padding"}
@@ -100,7 +101,17 @@ def _forward(m: Machine, layer: table.Layer, module: Instance, args: Args) -> Va
         return flatten(m, Args([args.at(0, "input"), module.attribute(m, "start_dim"), module.attribute(m, "end_dim")]))
     if "RNNBase" in layer.bases:
         run_of(m).rnn_uses[module] = m.here()
+        first = args.at(0, "input")
+        if isinstance(first, Choice) and any(map(_is_packed, first.parts())):
+            return first.each(m, lambda option: _forward(m, layer, module, Args([option, args.at(1, "hx")])))
+        if _is_packed(first):
+            plain = Native(lambda m, inner: apply(m, layer.forward, inner, module))
+            return stub(m, "packing").attribute(m, "run_recurrent").call(m, Args([plain, first, args.at(1, "hx")]))
     return apply(m, layer.forward, args, module)
+
+
+def _is_packed(value: Value) -> bool:
+    return isinstance(value, Instance) and value.cls.name == "PackedSequence"
 
 
 def _flatten_parameters(m: Machine, module: Instance, args: Args) -> None:

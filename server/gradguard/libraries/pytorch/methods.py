@@ -111,6 +111,7 @@ tensor_method("data_ptr", "get_device", "element_size", "untyped_storage", "stor
 tensor_method("dim", "ndimension")(
     lambda m, args: each_tensor(m, receiver(m, args), lambda t: shape_of(m, t).length(m))
 )
+tensor_method("is_inference")(lambda m, args: each_tensor(m, receiver(m, args), lambda t: boolean(m, t.inference)))
 tensor_method("new")(lambda m, args: fresh(m, "new"))
 
 

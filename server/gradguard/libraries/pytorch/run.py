@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class TorchRun:
     tape: Tape
     version: tuple[int, int] | None
+    modules_built: int = 0
     called: dict[Class, bool] = field(default_factory=dict)  # modules that ran, and whether ever with grad on
     containers: list[Site] = field(default_factory=list)  # the Sequentials being run
     networks: list[Unknown] = field(default_factory=list)
