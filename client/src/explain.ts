@@ -3,6 +3,9 @@
 import * as vscode from "vscode";
 import type { Server } from "./server";
 
+export const REVEAL = "gradguard.reveal";
+const ESCAPE_OR_CODE_OR_LINK = /\\.|(`+).*?\1|\]\((file:[^\s)]+)\)/g;
+
 export async function explainError(server: Server): Promise<void> {
   const editor = vscode.window.activeTextEditor;
   const text = editor?.document.getText(editor.selection).trim() || (await vscode.env.clipboard.readText()).trim();
@@ -17,9 +20,23 @@ export async function explainError(server: Server): Promise<void> {
   if (markdown) await show(markdown);
 }
 
+/** Opens a `file:` URI, at the line that its fragment names. */
+export async function reveal(link: string): Promise<void> {
+  const uri = vscode.Uri.parse(link);
+  const line = Number(uri.fragment.slice(1) || 1) - 1;
+  const options = { viewColumn: vscode.ViewColumn.One, selection: new vscode.Range(line, 0, line, 0) };
+  await vscode.commands.executeCommand("vscode.open", uri.with({ fragment: "" }), options);
+}
+
 async function show(markdown: string): Promise<void> {
-  const body = await vscode.commands.executeCommand<string>("markdown.api.render", markdown);
-  const panel = vscode.window.createWebviewPanel("gradguard.explanation", "gradguard: Error", vscode.ViewColumn.Beside);
+  // A webview follows no `file:` link, but may run one command.
+  const linked = markdown.replace(ESCAPE_OR_CODE_OR_LINK, (whole, _fence, link?: string) =>
+    link ? `](command:${REVEAL}?${encodeURIComponent(JSON.stringify([encodeURI(link)]))})` : whole,
+  );
+  const body = await vscode.commands.executeCommand<string>("markdown.api.render", linked);
+  const panel = vscode.window.createWebviewPanel("gradguard.explanation", "PyTorch error", vscode.ViewColumn.Beside, {
+    enableCommandUris: [REVEAL],
+  });
   panel.webview.html = `<!DOCTYPE html>
     <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
     <body style="max-width: 50em; line-height: 1.5">${body}</body>`;

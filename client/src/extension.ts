@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import { explainError } from "./explain";
+import { explainError, REVEAL, reveal } from "./explain";
 import { pythonExtension } from "./python";
 import { Server } from "./server";
 import { Status } from "./status";
@@ -25,6 +25,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.commands.registerCommand("gradguard.showLog", () => log.show()),
     vscode.commands.registerCommand("gradguard.checkWorkspace", () => checkWorkspace(server)),
     vscode.commands.registerCommand("gradguard.explainError", () => explainError(server)),
+    vscode.commands.registerCommand(REVEAL, reveal),
     vscode.extensions.onDidChange(followInterpreter),
     vscode.workspace.onDidChangeWorkspaceFolders(() => server.restart()),
     vscode.workspace.onDidGrantWorkspaceTrust(() => followInterpreter().then(() => server.restart())),

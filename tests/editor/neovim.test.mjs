@@ -13,9 +13,9 @@ test("Neovim, set up as the manual says, shows the squiggle and the hover and ap
   const steps = path.join(import.meta.dirname, "neovim.lua");
   const flags = ["--headless", "-n", "-i", "NONE", "-u", path.join(folder, "init.lua"), "-l", steps];
   execFileSync(path.join(EDITORS, "nvim/bin/nvim"), flags, {
-    cwd: path.join(folder, "project"),
+    cwd: path.join(folder, "my project"),
     env: { ...process.env, PATH, XDG_STATE_HOME: folder },
     timeout: 200_000,
   });
-  assert.match(fs.readFileSync(path.join(folder, "project/model.py"), "utf8"), /out = out \+ x/);
+  assert.match(fs.readFileSync(path.join(folder, "my project/model.py"), "utf8"), /out = out \+ x/);
 });

@@ -16,6 +16,7 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
       const hover = await code.readHover("Needed:");
       assert.match(hover, /Saved:.*self\.relu[^]*Written:.*out \+= x[^]*Needed:.*loss\.backward\(\)/);
       await code.screenshot("script");
+      await code.screenshot("hover", { x: 322, y: 35, width: 778, height: 550 });
       await code.applyFirstFix();
       await code.line("out = out + x").waitFor();
       await code.squiggles.waitFor({ state: "detached" });
@@ -28,7 +29,8 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
       await code.page.keyboard.press("Control+End");
       await code.command("gradguard: Explain Error from Selection or Clipboard");
       const panel = code.page.frameLocator("iframe.webview").frameLocator("#active-frame");
-      await panel.getByText("out += x").first().waitFor();
+      await panel.getByRole("link", { name: "model.py:12" }).first().click();
+      await code.page.locator(".statusbar-item", { hasText: "Ln 12, Col 1" }).waitFor();
       await code.screenshot("explain");
       await code.command("View: Close All Editors");
     });
@@ -55,7 +57,7 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
 
 test("a wrong interpreter is named, and the server starts once the setting is mended", async (t) => {
   const folder = scratchFolder(t);
-  const settings = path.join(folder, "project/.vscode/settings.json");
+  const settings = path.join(folder, "my project/.vscode/settings.json");
   write(settings, { "gradguard.python": "${workspaceFolder}/gone/python" });
   await inWorkbench(folder, {}, async (code) => {
     await code.open("model.py");
@@ -76,7 +78,7 @@ test("the interpreter follows the Python extension's choice", async (t) => {
   const standIn = path.join(folder, "extensions/ms-python.python-1.0.0");
   fs.cpSync(path.join(import.meta.dirname, "programs/python-extension"), standIn, { recursive: true });
   const [first, second] = ["first", "second"].map((name) => barePython(path.join(folder, name)));
-  const settings = path.join(folder, "project/.vscode/settings.json");
+  const settings = path.join(folder, "my project/.vscode/settings.json");
   write(settings, { "python.selected": first });
   await inWorkbench(folder, {}, async (code) => {
     await code.open("model.py");
@@ -89,7 +91,7 @@ test("the interpreter follows the Python extension's choice", async (t) => {
 
 test("nothing in an untrusted workspace is run", async (t) => {
   const folder = scratchFolder(t);
-  const [project, marker] = [path.join(folder, "project"), path.join(folder, "ran")];
+  const [project, marker] = [path.join(folder, "my project"), path.join(folder, "ran")];
   const named = path.join(folder, "named/python");
   for (const script of [named, path.join(project, "bin/python3"), path.join(project, ".venv/bin/python")]) {
     write(script, `#!/bin/sh\necho "$0" >> ${marker}\n`, 0o755);

@@ -16,6 +16,7 @@ const QUIET_EDITOR = {
   "workbench.colorTheme": "Default Dark Modern",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "chat.disableAIFeatures": true,
+  "editor.hover.above": false,
   "editor.minimap.enabled": false,
   "extensions.ignoreRecommendations": true,
   "files.autoSave": "off",
@@ -24,7 +25,7 @@ const QUIET_EDITOR = {
 
 export function scratchFolder(t) {
   const folder = fs.realpathSync(fs.mkdtempSync(path.join(tmpdir(), "gradguard-")));
-  fs.cpSync(path.join(import.meta.dirname, "programs/project"), path.join(folder, "project"), { recursive: true });
+  fs.cpSync(path.join(import.meta.dirname, "programs/project"), path.join(folder, "my project"), { recursive: true });
   t.after(() => fs.rmSync(folder, { recursive: true, force: true, maxRetries: 10 }));
   return folder;
 }
@@ -41,8 +42,8 @@ export function barePython(folder) {
 }
 
 /** Opens `folder`/project, runs `steps` on it, and leaves a screenshot in build/editor if they fail. */
-export async function inWorkbench(folder, { settings = {}, trusted = true, firstOnPath = [] }, steps) {
-  write(path.join(folder, "data/User/settings.json"), { ...QUIET_EDITOR, ...settings });
+export async function inWorkbench(folder, { trusted = true, firstOnPath = [] }, steps) {
+  write(path.join(folder, "data/User/settings.json"), QUIET_EDITOR);
   // code-server needs its own Node: under another, extensions never start.
   const PATH = [BIN, ...firstOnPath, process.env.PATH].join(path.delimiter);
   const env = { ...process.env, PATH, EXTENSIONS_GALLERY: "{}", XDG_CONFIG_HOME: folder, XDG_DATA_HOME: folder };
@@ -66,7 +67,7 @@ export async function inWorkbench(folder, { settings = {}, trusted = true, first
     });
     page.setDefaultTimeout(PATIENCE);
     workbench = new Workbench(page);
-    await page.goto(`${address}?folder=${path.join(folder, "project")}`);
+    await page.goto(`${address}?folder=${encodeURIComponent(path.join(folder, "my project"))}`);
     await steps(workbench);
   } catch (error) {
     await workbench?.screenshot("failure");
@@ -142,7 +143,7 @@ class Workbench {
     await this.page.mouse.move(0, 0);
     await this.page.keyboard.press("Escape");
     await this.page.mouse.click(...(await this.squigglePoint()));
-    await this.page.locator('.lightBulbWidget, [class*="codicon-gutter-lightbulb"]').first().waitFor();
+    await this.page.locator('.lightBulbWidget:visible, [class*="codicon-gutter-lightbulb"]:visible').first().waitFor();
     await this.page.keyboard.press("Control+.");
     await this.page.locator(".action-widget .monaco-list-row.action").first().waitFor();
     await this.screenshot("lightbulb");

@@ -47,13 +47,26 @@ FAMILIES = {
     ),
     "order": (
         """
+        judge = torch.optim.SGD(other.parameters(), lr=0.1)
+        fake = net(x)
+        judge_loss = other(fake.detach()).sum() - other(x).sum()
+        maker_loss = -other(fake).sum()
+        judge_loss.backward()
+        judge.step()
+        maker_loss.backward()
+        optimizer.step()
+        """,
+        "judge.step()\nmaker_loss = ",
+    ),
+    "forward again": (
+        """
         y = net(x)
         first, second = y.sum(), y.square().sum()
         first.backward(retain_graph=True)
         optimizer.step()
         second.backward()
         """,
-        "second.backward()\noptimizer.step()",
+        "optimizer.step()\ny = net(x)",
     ),
     "hoist": (
         """

@@ -68,9 +68,11 @@ async def test_nothing_else_has_a_hover(editor, tmp_path, code):
 
 async def test_code_in_a_hover_stays_text(editor, tmp_path):
     gate = editor.open(tmp_path / "a) [b](command:c.py", GATE.replace("+= x", "+= x['`[a](command:b)']"))
+    markdown = MarkdownIt()
+    markdown.validateLink = lambda url: True
     links = [
         token.attrs["href"]
-        for block in MarkdownIt().parse(await editor.hover(gate, "gate +="))
+        for block in markdown.parse(await editor.hover(gate, "gate +="))
         for token in block.children or ()
         if token.type == "link_open"
     ]

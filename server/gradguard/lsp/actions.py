@@ -22,7 +22,7 @@ from gradguard.rules.finding import Finding
 if TYPE_CHECKING:
     from gradguard.fixes import Edit, Fix
 
-QUICK_FIX = types.CodeActionKind.QuickFix
+QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = "source.fixAll.gradguard"
 FIX_NOTEBOOK = f"notebook.{FIX_ALL}"
 OPTIONS = types.CodeActionOptions(code_action_kinds=[QUICK_FIX, FIX_ALL, FIX_NOTEBOOK], resolve_provider=True)

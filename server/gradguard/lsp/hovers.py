@@ -16,6 +16,8 @@ from gradguard.lsp.worker import Priority
 from gradguard.rules.hover import finding_hover, insight_hover, save_hint
 from gradguard.rules.story import Insight, Save
 
+MOST_FIXES_TOLD = 2  # the lightbulb has the rest
+
 
 async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
     if (found := await ls.settled(params.text_document.uri)) is None:
@@ -61,7 +63,7 @@ async def inlay_hints(ls: Session, params: types.InlayHintParams) -> list[types.
 
 def _tell(ls: Session, squiggle: Squiggle) -> str:
     finding = squiggle.finding
-    fixes = [(fix.title, fix.effect) for fix in ls.checker.known_fixes.get(finding, ())]
+    fixes = [(fix.title, fix.effect) for fix in ls.checker.known_fixes.get(finding, [])[:MOST_FIXES_TOLD]]
     return finding_hover(finding, partial(squiggle.places.link, seen_from=finding.place), fixes)
 
 

@@ -69,6 +69,7 @@ def initialized(ls: Session, params: types.InitializedParams) -> None:
     logger = logging.getLogger("gradguard")
     logger.addHandler(ClientLog(ls))
     logger.setLevel(logging.INFO)
+    logger.propagate = False
     if ls.can("workspace.did_change_watched_files.dynamic_registration"):
         options = types.DidChangeWatchedFilesRegistrationOptions(WATCHERS)
         registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
