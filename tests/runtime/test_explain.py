@@ -144,6 +144,6 @@ def test_explain_has_most_of_those_writes_among_three(tmp_path):
         folder = shutil.copytree(PROGRAMS / name, tmp_path / name)
         error = run_folder(folder, watched=False).stderr
         answer = explain_error(Workspace(folder, Settings(), Environment()), error)
-        if write not in re.findall(r"^\d\. \[(.*?)\]", answer, re.MULTILINE)[:3]:
+        if write not in re.findall(r"^\d\. \[(.*?)\]", answer.replace("\\", ""), re.MULTILINE)[:3]:
             missed.append(name)
     assert len(missed) <= 3, missed
