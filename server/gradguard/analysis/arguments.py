@@ -15,8 +15,8 @@ from gradguard.interpreter.objects import Class, Wrapped
 from gradguard.interpreter.sequences import tuple_of
 from gradguard.interpreter.unknowns import label_of
 from gradguard.interpreter.values import NONE, Args, Bound, Const, Value, is_none
+from gradguard.libraries.python.contexts import Managed
 from gradguard.libraries.python.records import DATACLASS_CONSTRUCTOR, Field, declared_fields
-from gradguard.libraries.python.standard import Managed
 from gradguard.libraries.pytorch.modules import MODULE
 from gradguard.libraries.pytorch.tensors import Input, LikelyInput, argument_tensor, assume_grad, is_scalar_name
 
@@ -75,9 +75,11 @@ def _setting(
 ) -> Value:
     if _is_flag(annotation, default):
         return _flag(m, name, default)
+    kinds = _alternatives(annotation)
+    if default is not None and is_none(default) and {label_of(kind) for kind in kinds} in ({"float"}, {"float", ""}):
+        return either_value(m, _flag(m, f"{name} given", None).truth(m), m.number(), NONE)
     if default is not None and not (is_none(default) and name == "config"):
         return default
-    kinds = _alternatives(annotation)
     if kinds and all(label_of(kind) in _SCALARS or _is_none(kind) for kind in kinds):
         return m.number()
     if depth < MAX_CONFIG_DEPTH and (config := _config_class(m, scope, name, kinds, owner)):

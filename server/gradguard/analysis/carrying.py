@@ -42,7 +42,7 @@ def describe_carry(m: Machine, hazard: Hazard) -> Carry | None:
         if _holds(binding.value, [tensor for tensor in tensors if tensor.site.time <= binding.site.time])
     ]
     stack = _stack(use)
-    ranked = sorted(bindings, key=lambda binding: _rank(binding, event, stack), reverse=True)
+    ranked = sorted(bindings, key=lambda binding: _rank(binding, tensors, event, stack), reverse=True)
     sites = [(binding.site, binding.target) for binding in ranked]
     if (write := edge.node.write) and write.action.form in ("item", "augmented", "method"):
         target = write.action.target or getattr(write.action.site.node, "target", None)
@@ -77,14 +77,16 @@ def _with_parents(tensor: Tensor | None) -> list[Tensor]:
     return chain
 
 
-def _holds(value: Value, tensors: list[Tensor], depth: int = 3) -> bool:
+def _holds(value: Value, tensors: list[Tensor], depth: int = 3, through_lists: bool = True) -> bool:
     if isinstance(value, Tensor):
         return value in tensors
     if isinstance(value, Unknown) and any(note in tensors for note in value.notes.values() if isinstance(note, Tensor)):
         return True
     if not depth or not tensors or isinstance(value, (Const, Unknown)) or _is_callable_object(value):
         return False
-    return any(_holds(part, tensors, depth - 1) for part in value.parts())
+    if not through_lists and value.type_name in ("list", "deque"):
+        return False
+    return any(_holds(part, tensors, depth - 1, through_lists) for part in value.parts())
 
 
 def _is_callable_object(value: Value) -> bool:
@@ -99,10 +101,11 @@ def _stack(site: Site | None) -> set[Frame]:
     return frames
 
 
-def _rank(binding: Binding, event: Site, stack: set[Frame]) -> tuple[bool, bool, int]:
+def _rank(binding: Binding, tensors: list[Tensor], event: Site, stack: set[Frame]) -> tuple[bool, bool, bool, int]:
     """What kept it past the event: a store into an object, or a variable of a function that is still running."""
     lasts = not isinstance(binding.target, ast.Name) or binding.site.frame in stack
-    return lasts and binding.site.time <= event.time, lasts, binding.site.time
+    before = lasts and binding.site.time <= event.time
+    return before, lasts, _holds(binding.value, tensors, through_lists=False), binding.site.time
 
 
 def _crosses_passes(made: Site, event: Site, use: Site) -> bool:

@@ -71,6 +71,20 @@ class Watching(Machine):
                 self.seen.append((tape.writes[-1], tape.simplified(option.base.needs), option.leaf))
 
 
+class Covering(Machine):
+    """Notes which statements ran."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.ran: set[ast.stmt] = set()
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if self.path:
+                self.ran.add(statement)
+                super().block([statement])
+
+
 def _entries_at(plan: Plan, unit: Unit | None) -> Iterator[Entry]:
     """Scripts that get there come first: they know the most."""
     if unit is None:
@@ -181,7 +195,7 @@ def _sessions(plan: Plan, units: list[Unit]) -> Iterator[Session]:
     for unit in units:
         if not any((plan.path, unit.node.lineno) in driver.visited for driver in plan.drivers):
             entries.update(dict.fromkeys(plan.entries_for(plan.survey, unit)))
-    return (execute(plan.files, entry, plan.outcomes.poll) for entry in entries)
+    return (execute(plan.files, entry, plan.outcomes.poll, machine=Covering) for entry in entries)
 
 
 def saves(plan: Plan) -> list[Save]:
@@ -205,13 +219,11 @@ def suspects(plan: Plan, findings: tuple[Finding, ...]) -> list[Suspect]:
     by_place = {f.story.write.spot.place: f for f in findings if f.story and f.story.write}
     found: dict[object, Suspect] = {}
     unknown: dict[int, Lost | None] = {}
-    visited: set[int] = set()
-    for session in _sessions(plan, plan.survey.writers()):
+    ran: set[ast.stmt] = set()
+    for session in _sessions(plan, plan.survey.writers):
         m = session.start.m
-        visited.update(
-            getattr(node, "lineno", 0) for node, module in m.visited.items() if module.outline.source.path == plan.path
-        )
-        visited.update([0] if session.start.entry == Entry(plan.path, "script") else [])
+        assert isinstance(m, Covering)
+        ran |= m.ran
         for write in tape_of(m).writes:
             line = line_of(write.action.site)
             if line and line[0] == plan.path and (described := describe_write(write)):
@@ -237,14 +249,18 @@ def suspects(plan: Plan, findings: tuple[Finding, ...]) -> list[Suspect]:
         unreached = not told.intersection(range(statement.lineno, (statement.end_lineno or 0) + 1))
         if unreached and (write_ := _from_text(plan.survey, statement)):
             lost = unknown.get(statement.lineno)
-            found[statement] = Suspect(write_, None, None, (), None, False, False, lost is not None, lost)
+            # One that ran and wrote nothing known counted a number or filled a list.
+            if lost or statement not in ran or write_.form not in ("augmented", "item"):
+                found[statement] = Suspect(write_, None, None, (), None, False, False, statement in ran, lost)
     return list(found.values())
 
 
 def _suspect(described: Write, write: TapeWrite, finding: Finding | None) -> Suspect:
     origin: Tensor = write.tensor.origin()
     lost = describe_lost(getattr(origin, "lost", None))
-    known = lost is None and origin.relation != "argument"
+    if origin.relation == "argument":
+        lost = Lost(f"`{origin.operation}` comes from a caller that is not in view", described.spot.place)
+    known = lost is None
     live = [
         saved for saved in _saves_before(write) if not any(event.time < write.time for _, event in saved.node.freed)
     ]

@@ -126,11 +126,13 @@ class Plan:
 
     def _run_definitions(self) -> None:
         survey = self.survey
-        for unit in survey.writers():
+        for unit in survey.writers:
             if not self._is_settled(survey, unit) and (survey.uses_torch or survey.writes_arguments(unit)):
                 ran = self._run_worthwhile(survey, unit) if survey.uses_torch else []
                 lines = {(self.path, line) for s in unit.writes for line in range(s.lineno, (s.end_lineno or 0) + 1)}
                 unsettled = _unsettled(ran, lines) if survey.uses_torch else lines
+                if unit.owner is None and any(map(survey.builds_writer, unit.writes)):
+                    unsettled = lines  # a factory: its layers run elsewhere
                 self._run_callers((survey, unit), ran, unsettled, 0)
         for unit in self._callers_of_imported_writers():
             if not self._is_settled(survey, unit):
@@ -162,7 +164,9 @@ class Plan:
             ran = [outcome for outcome in self._run_worthwhile(survey, unit) if all(outcome is not o for o in below)]
             above += ran
             reached = {line for outcome in ran for line in lines & (outcome.written | outcome.lost)}
-            self._run_callers((survey, unit), ran, _unsettled(ran, reached, findings=depth == 0), depth + 1)
+            is_factory = not reached and unit.owner is None and isinstance(unit.node, ast.FunctionDef)
+            unsettled = lines if is_factory else _unsettled(ran, reached, findings=depth == 0)
+            self._run_callers((survey, unit), ran, unsettled, depth + 1)
         for outcome in below:
             for story in outcome.stories:
                 line = _line_of(story)

@@ -18,7 +18,7 @@ from gradguard.autograd.digest import Digest
 from gradguard.interpreter.conditions import Logic, OutOfBudget
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.machine import Machine
-from gradguard.interpreter.modules import Location, Module
+from gradguard.interpreter.modules import EVERYTHING, Location, Module
 from gradguard.interpreter.outline import Outline, first_line
 from gradguard.libraries.catalog import Catalog
 from gradguard.libraries.pytorch.run import run_of, tape_of
@@ -29,6 +29,7 @@ Line = tuple[Path, int]
 # In steps of the interpreter, so that results repeat. A long file earns more.
 BUDGETS = {"script": 600_000, "class": 60_000, "function": 30_000, "method": 40_000}
 STEPS_PER_LINE = 40
+MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
 
 
 class Reader:
@@ -48,6 +49,12 @@ class Reader:
 
     def find_in(self, folder: Path, name: str) -> Location | None:
         return self.files.find_in(folder, name)
+
+    def find_own(self, dotted: str, level: int, importer: Path) -> Location | None:
+        location = self.files.resolve(dotted, level, importer)
+        if location is None or location.file is None or not self.files.is_own(location.file):
+            return None
+        return None if location.folder and len(self.files.text(location.file)) > MAX_PACKAGE_TEXT else location
 
     def outline(self, path: Path) -> Outline | None:
         self.names[path].add("*")
@@ -146,7 +153,7 @@ def outcome_of(files: Files, session: Session) -> Outcome:
     outcome = Outcome(entry, session.run, files.layout)
     for path, read in reader.names.items():
         outline, names = reader.outlines.get(path), frozenset(read)
-        whole = outline is None or (path == entry.path and entry.kind == "script")
+        whole = outline is None or EVERYTHING in names or (path == entry.path and entry.kind == "script")
         mark = 0 if whole or outline is None or path not in files.open else fingerprint(outline, names)
         outcome.reads[path] = Dependency(files.stamp(path), None if not mark else names, mark)
     try:

@@ -144,19 +144,25 @@ class Names:
                     found[option].append(binding)
         return found
 
-    def of(self, value: object) -> str | None:
+    def of(self, value: object, used_at: Site | None) -> str | None:
+        """Its name in the function that used it, else its first."""
+        if used_at is not None and users_site(used_at) is used_at:
+            read = {node.id for node in ast.walk(_head(used_at.node)) if isinstance(node, ast.Name)}
+            for name in sorted(read):
+                if used_at.frame.names.get(name) is value:
+                    return name
         bindings = self._bindings.get(value)
         return ast.unparse(bindings[0].target) if bindings and bindings[0].target else None
 
     def aliases(self, written: Tensor, at: Site | None = None) -> tuple[Alias, ...]:
         """From a tensor back to where its memory came from."""
-        chain = list(self._links(written))
+        chain = list(self._links(written, at))
         return tuple(chain if len(chain) <= MAX_ALIASES else chain[: MAX_ALIASES - 1] + chain[-1:])
 
-    def _links(self, tensor: Tensor | None) -> Iterator[Alias]:
+    def _links(self, tensor: Tensor | None, used_at: Site | None) -> Iterator[Alias]:
         while tensor is not None:
             site, operation = tensor.site, tensor.operation
-            name = operation if tensor.relation == "argument" else self.of(tensor)
+            name = operation if tensor.relation == "argument" else self.of(tensor, used_at)
             # What an in-place layer returns is known to the user as that layer's result.
             if tensor.parent is None and tensor.relation == "result":
                 for write in tensor.memory.writes:
@@ -165,6 +171,9 @@ class Names:
                     ):
                         site, operation = write.action.site, write.action.operation
                         break
-            if spot := spot_of(site):
+            # `x[i][j]` is one step to the reader.
+            is_step = name is None and tensor.relation == "view" and operation == "__getitem__" and used_at is not None
+            is_part = is_step and used_at is not None and getattr(used_at.node, "value", None) is site.node
+            if not is_part and (spot := spot_of(site)):
                 yield Alias(spot, tensor.relation, operation, name)
-            tensor = tensor.parent
+            tensor, used_at = tensor.parent, tensor.site

@@ -131,7 +131,9 @@ class Teller:
             severity,
             write,
             describe_save(save) if save else None,
-            self.names.aliases(hazard.tensor) if hazard.tensor else (),
+            self.names.aliases(hazard.tensor, hazard.write.action.site if hazard.write else None)
+            if hazard.tensor
+            else (),
             _describe_backward(hazard.backward),
             _describe_backward(hazard.freed_by),
             describe_carry(self.m, hazard) if updates and crossing(hazard) else None,
@@ -177,5 +179,7 @@ def _first_causes(stories: list[Story]) -> list[Story]:
                 other.rule != story.rule or (other is not story and story.rule == "freed-graph") for other in earlier
             ):
                 continue
+        if story.write is None and story.cause and first.setdefault(story.cause.place.line, story) is not story:
+            continue  # inference tensors made on one line
         kept.append(story)
     return kept

@@ -35,6 +35,7 @@ _MAY_WRITE = [
         r"True\)",
         r"inplace",
         r"max_norm",
+        r"operator\.i",
         r"backward\(",
         r"grad\((?<!no_grad\()",
         r"\.step\(",
@@ -121,9 +122,23 @@ class Survey:
                 unit.writes.append(statement)
         return statements
 
+    @cached_property
     def writers(self) -> list[Unit]:
         """The functions and methods that may write, in order. A class counts for its own body."""
-        return list(dict.fromkeys(unit for statement in self.writes if (unit := self.unit_at(statement.lineno))))
+        found: list[Unit | None] = []
+        for statement in self.writes:
+            found.append(unit := self.unit_at(statement.lineno))
+            # `Activation = partial(nn.ReLU, inplace=True)` counts for whatever uses it.
+            if unit is None and isinstance(statement, ast.Assign) and self.builds_writer(statement):
+                for user in self.mentioning(root_name(statement.targets[0]) or "="):
+                    user.writes += [] if statement in user.writes else [statement]
+                    found.append(user)
+        return [unit for unit in dict.fromkeys(found) if unit]
+
+    def builds_writer(self, statement: ast.stmt) -> bool:
+        """Whether it makes a layer that will write when it is called, rather than writing itself."""
+        text = self.outline.text_of(statement)
+        return not isinstance(statement, ast.AugAssign) and ("inplace" in text or "True)" in text) and "F." not in text
 
     def unit_at(self, line: int) -> Unit | None:
         starts, units = self._by_line
@@ -153,8 +168,10 @@ class Survey:
     def writes_arguments(self, unit: Unit) -> bool:
         """Whether it writes, by name, to something that its caller handed it. A class does if calling an instance does."""
         unit = unit.methods.get("forward") or unit.methods.get("__call__") or unit
-        if not self.writes or not isinstance(unit.node, FunctionNode):
+        if not self.writers or not isinstance(unit.node, FunctionNode):
             return False
+        if unit.owner is None and any(map(self.builds_writer, unit.writes)):
+            return True
         parameters = {argument.arg for argument in unit.node.args.args + unit.node.args.kwonlyargs} - {"self"}
         return any(not parameters.isdisjoint(_written_names(statement)) for statement in unit.writes)
 
@@ -247,6 +264,8 @@ def _is_writing(node: ast.AST) -> bool:
         return node.arg in ("out", "inplace", "max_norm") and getattr(node.value, "value", True) not in (False, None)
     if isinstance(node, ast.Constant):
         return node.value == "inplace"
+    if isinstance(node, ast.Attribute):
+        return node.attr in ("iadd", "isub", "imul", "itruediv")
     if not isinstance(node, ast.Call):
         return False
     name = label_of(node)

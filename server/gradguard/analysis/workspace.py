@@ -110,7 +110,7 @@ class Workspace:
             ran = [outcomes.get(entry) for entry in baseline.ran]
             return Trial(
                 self._findings(plan),
-                sum(outcome.run.unknowns.total() for outcome in ran),
+                sum(len(outcome.run.unknowns) for outcome in ran),
                 any(
                     outcome.run.internal_error or outcome.run.budget_hit > baseline.ran[outcome.entry].run.budget_hit
                     for outcome in ran

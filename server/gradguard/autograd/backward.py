@@ -12,11 +12,11 @@ MAX_WRITES_CHECKED = 64
 
 def run_backward(
     tape: Tape, roots: Operand, site: Site | None, retains: Cond, inputs: Operand | None = None, accumulate: bool = True
-) -> None:
-    """With `inputs`, only the nodes that lead to them run."""
+) -> list[Tensor]:
+    """Gives the leaves that it reaches. With `inputs`, only the nodes that lead to them run."""
     event = Backward(site, tape.tick(), retains)
     tape.backwards.append(event)
-    _Walk(tape, event, inputs, accumulate).run(roots)
+    return _Walk(tape, event, inputs, accumulate).run(roots)
 
 
 class _Walk:
@@ -27,7 +27,7 @@ class _Walk:
         self.came_by: dict[Node, tuple[Node | None, Edge]] = {}
         self.doubted: set[Node] = set()  # reached only through a call that may cut the graph
 
-    def run(self, roots: Operand) -> None:
+    def run(self, roots: Operand) -> list[Tensor]:
         logic, path = self.logic, self.tape.position.path
         for cond, root in roots:
             if root.base.node is not None:
@@ -51,6 +51,7 @@ class _Walk:
                 self._follow(node, edge, reached)
         if self.tape.digest:
             self.tape.digest.backward(roots, leaves)
+        return leaves
 
     def _follow(self, node: Node | None, edge: Edge, reached: Cond) -> None:
         if not (cond := self.logic.both(reached, edge.cond)):

@@ -28,6 +28,7 @@ class Digest:
         self.stepped: set[int] = set()
         self._initial: dict[Memory, Content] = {}
         self._history: dict[Memory, list[tuple[Cond, Tensor, Content]]] = defaultdict(list)
+        self._leaves: dict[Memory, int] = {}
         self._sources = 0
 
     def of(self, operand: Operand) -> Content:
@@ -54,7 +55,8 @@ class Digest:
         self.losses.append((self.observed[-1], frozenset(map(self.identity, leaves))))
 
     def identity(self, leaf: Tensor) -> int:
-        return hash(self._start(leaf.memory))
+        """Leaves are numbered as they are made, so moving a forward does not renumber them."""
+        return self._leaves.setdefault(leaf.memory, len(self._leaves))
 
     def _new_source(self) -> int:
         self._sources += 1
@@ -62,7 +64,9 @@ class Digest:
 
     def _start(self, memory: Memory) -> Content:
         if memory not in self._initial:
-            self._initial[memory] = frozenset({self._new_source()})
+            self._initial[memory] = frozenset(
+                {-2 - self._leaves[memory] if memory in self._leaves else self._new_source()}
+            )
         return self._initial[memory]
 
     def _read(self, tensor: Tensor, where: Cond) -> Content:
@@ -74,7 +78,7 @@ class Digest:
                 continue
             steps = _views_between(_whole(written), tensor)
             if steps is None:
-                through.append(content)
+                through += [] if _are_other_pieces(written, tensor) else [content]
                 continue
             found.update(_viewed(content, steps))
             if not (where := logic.without(where, cond)):
@@ -91,6 +95,17 @@ def _whole(tensor: Tensor) -> Tensor:
     while tensor.parent is not None and tensor.relation != "view":
         tensor = tensor.parent
     return tensor
+
+
+def _piece(tensor: Tensor) -> Tensor | None:
+    """The output of `chunk`, `split` or `unbind` that it lies in."""
+    restriction = tensor.restriction
+    return restriction.of if restriction and restriction.sort == "multi-view" else None
+
+
+def _are_other_pieces(first: Tensor, second: Tensor) -> bool:
+    a, b = _piece(first), _piece(second)
+    return bool(a and b and a is not b and a.parent is b.parent and a.site.node is b.site.node)
 
 
 def _views_between(ancestor: Tensor, tensor: Tensor | None) -> int | None:

@@ -61,7 +61,10 @@ class Tape:
         self.clock += 1
         view = type(parent)(self.position.here(), self.clock, operation, parent)
         if self.grad_enabled != TRUE and not self.logic.both(self.grad_enabled, self.position.path):
-            view.base, view.restriction = view, Restriction("no-grad", view.site, parent.base)
+            tracked = (
+                parent.restriction.of if parent.restriction and parent.restriction.sort == "no-grad" else parent.base
+            )
+            view.base, view.restriction = view, Restriction("no-grad", view.site, tracked)
         return view
 
     def detach(self, parent: T, operation: str = "detach") -> T:
@@ -80,6 +83,8 @@ class Tape:
         if tensor.node is None or tensor.node.owner is None:
             tensor.node = Node(tensor.site, tensor.born, "leaf", TRUE, [])
             tensor.node.owner = tensor
+            if self.digest:
+                self.digest.identity(tensor)
         tensor.needs = tensor.leaf = needs if tensor.born == self.clock else logic.select(path, needs, tensor.needs)
 
     def needs(self, operand: Operand) -> Cond:
@@ -153,7 +158,9 @@ class Tape:
             tensor.memory.writes.append(write)
             self.writes.append(write)
             self.contested |= bool(tensor.memory.saves)
-            if node is not None and not imagined:
+            # A refused write goes on as if allowed; a leaf stays one unless a graph is written into it.
+            stays_leaf = tensor.base.leaf and node and all(edge.node is tensor.base.node for edge in node.edges)
+            if node is not None and not imagined and not stays_leaf:
                 self._rebase(write, node)
 
     def report(self, hazard: Hazard) -> None:

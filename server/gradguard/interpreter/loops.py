@@ -59,9 +59,19 @@ def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
         yield 0
         if breadth > ONE_PASS_BREADTH:
             return
+        # A loop that counts up to its first backward gets there pass by pass.
+        index = 1
+        while index < min(m.short_loop, length - 2) and m.milestones == milestones and _waits(m, node, breadth):
+            yield index
+            index += 1
         if length > 2 and (m.milestones != milestones or _is_periodic(m, node)):
             yield length - 2
         yield length - 1
+
+
+def _waits(m: Machine, loop: ast.AST, breadth: int) -> bool:
+    text = m.frame.module.outline.text_of(loop) if isinstance(loop, ast.stmt) and breadth <= MAX_BREADTH else ""
+    return m.libraries.mentions_milestone(text) and "if " in text
 
 
 def _is_periodic(m: Machine, loop: ast.AST) -> bool:

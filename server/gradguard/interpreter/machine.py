@@ -60,6 +60,8 @@ class Libraries(Protocol):
     def is_errand(self, m: Machine, function: Function, args: Args) -> bool:
         """Whether a call into another file is handed nothing that is being followed."""
 
+    def mentions_milestone(self, code: str) -> bool: ...
+
     def progress(self) -> int:
         """Moves whenever something that is being followed happens."""
 
@@ -72,6 +74,7 @@ class Machine:
         self.loader, self.libraries, self.logic, self.budget = loader, libraries, logic, budget
         self.home = module
         self.modules: dict[Path, Value] = {module.outline.source.path: module}
+        self.initialised: set[Module] = set()
         self.frame = module.frame
         self.node: ast.AST = module.outline.tree
         self.path: Cond = TRUE  # the paths that get here

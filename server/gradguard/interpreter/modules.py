@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
 
 MAX_STARS = 30
+MAX_INITIALISED = 30
+EVERYTHING = "<everything>"  # stands for all of a file's names
 
 
 class Location(NamedTuple):
@@ -30,6 +32,9 @@ class Loader(Protocol):
         """A top-level module."""
 
     def find_in(self, folder: Path, name: str) -> Location | None: ...
+
+    def find_own(self, dotted: str, level: int, importer: Path) -> Location | None:
+        """A module of the project, unless it is a package that gathers a great many."""
 
     def outline(self, path: Path) -> Outline | None:
         """None for a file that is not worth following, or does not parse."""
@@ -79,6 +84,19 @@ class Module(Value):
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
         self.frame.names[name] = m.stored(value, self.find(m, name), TRUE)
+
+    def initialise(self, m: Machine) -> None:
+        """Do what importing it does to other modules: its decorators and calls fill registries."""
+        if self in m.initialised or len(m.initialised) >= MAX_INITIALISED or self.outline.origin != "project":
+            return
+        m.initialised.add(self)
+        m.loader.note_read(self.outline, EVERYTHING)
+        for top in self.outline.tree.body:
+            if isinstance(top, (ast.Import, ast.ImportFrom)):
+                initialise_imported(m, top, self)
+            elif self.lazy and top not in self._run and _reaches_out(top):
+                self._run.add(top)
+                m.apart(lambda top=top: m.block([top]) or self, self.frame)  # type: ignore[misc, func-returns-value]
 
     def _bind(self, m: Machine, name: str, binders: list[tuple[ast.stmt, ast.stmt]]) -> Value:
         names = self.frame.names
@@ -132,6 +150,24 @@ class Namespace(Value):
         return TRUE if m.loader.find_in(self.folder, name) else FALSE
 
 
+def _reaches_out(top: ast.stmt) -> bool:
+    if isinstance(top, ast.Assign):
+        return not isinstance(top.targets[0], (ast.Name, ast.Tuple))
+    return bool(getattr(top, "decorator_list", None)) or (isinstance(top, ast.Expr) and isinstance(top.value, ast.Call))
+
+
+def initialise_imported(m: Machine, node: ast.Import | ast.ImportFrom, importer: Module) -> None:
+    level = node.level if isinstance(node, ast.ImportFrom) else 0
+    stems = [
+        f"{node.module or ''}.{a.name}".lstrip(".") if isinstance(node, ast.ImportFrom) else a.name for a in node.names
+    ]
+    parts = [stem.split(".") for stem in stems]
+    for dotted in dict.fromkeys(".".join(names[:end]) for names in parts for end in range(1, len(names) + 1)):
+        location = m.loader.find_own(dotted, level, importer.outline.source.path)
+        if location and len(m.initialised) < MAX_INITIALISED and isinstance(module := module_at(m, location), Module):
+            module.initialise(m)
+
+
 def named_unknown(m: Machine, reason: str, label: str, plain: bool = False) -> Unknown:
     unknown = m.unknown(reason, plain=plain)
     unknown.label = label
@@ -181,6 +217,8 @@ def import_module(m: Machine, dotted: str, level: int, importer: Module) -> Valu
 
 def bind_import(m: Machine, node: ast.Import | ast.ImportFrom, only: str | None = None) -> None:
     importer = m.frame.module
+    if not importer.lazy:
+        initialise_imported(m, node, importer)
     for alias in node.names:
         name = alias.asname or alias.name.partition(".")[0]
         if name != "*" and only in (None, name):

@@ -68,7 +68,12 @@ class Class(Value):
             self.members[name] = m.stored(value, self.lookup(m, name), TRUE)
 
     def item(self, m: Machine, index: Value) -> Value:
-        return self  # a generic alias
+        members = self.members.get("__members__")
+        return members.item(m, index) if members else self  # an enum's member, or a generic alias
+
+    def series(self, m: Machine) -> Series:
+        members = self.members.get("__members__")
+        return members.attribute(m, "values").call(m, Args([])).series(m) if members else super().series(m)
 
     def call(self, m: Machine, args: Args) -> Value:
         for cls in self.mro:

@@ -99,6 +99,9 @@ class Catalog:
             return False
         return not any(isinstance(value, Likely) or tensors_in(m, value, 1) for value in args.values())
 
+    def mentions_milestone(self, code: str) -> bool:
+        return "backward(" in code
+
     def progress(self) -> int:
         return self.torch.tape.clock + self.torch.modules_built
 

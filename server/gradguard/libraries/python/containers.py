@@ -112,7 +112,7 @@ def _pop_left(m: Machine, items: Sequence, args: Args) -> Value:
 @sequence_method("clear")
 def _clear(m: Machine, items: Sequence, args: Args) -> None:
     items.replace(m, [])
-    items.exact = True
+    items.exact, items.created = True, m.steps
 
 
 @sequence_method("remove", "discard")

@@ -146,11 +146,14 @@ def _make_members(m: Machine, cls: Class) -> None:
     """A member of an enum that is also a string or a number is just that value."""
     assert cls.node is not None
     is_scalar = any(base.name in ("str", "int", "StrEnum", "IntEnum") for base in cls.mro)
+    names = []
     for statement in cls.node.body:
         if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Name):
+            names.append(target.id)
             value = cls.members[target.id].now(m)
             if not (is_scalar and isinstance(value, Const)):
                 cls.members[target.id] = Instance(m, cls, {"name": Const(target.id), "value": value})
+    cls.members["__members__"] = Mapping(m, {name: cls.members[name] for name in names})
 
 
 def _member_for(m: Machine, cls: Class, args: Args) -> Value:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
 from gradguard.interpreter.choices import Choice, choose
-from gradguard.interpreter.functions import Generator
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.modules import import_module
@@ -14,8 +12,9 @@ from gradguard.interpreter.objects import Class, Instance, Wrapped
 from gradguard.interpreter.operators import augmented, binary
 from gradguard.interpreter.sequences import Sequence, Stream, entries_of, items_of, sequence
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NONE, YES, Args, Bound, Const, Native, Series, Value, constant
+from gradguard.interpreter.values import NONE, YES, Args, Bound, Const, Native, Value, constant, integer
 from gradguard.libraries.python.containers import DEQUE, DICT, LIST, TUPLE
+from gradguard.libraries.python.contexts import CONTEXTLIB
 from gradguard.libraries.python.iteration import BUILTINS, ITERTOOLS, make_range, one_of, reduced
 from gradguard.libraries.python.records import (
     ARGPARSE,
@@ -27,9 +26,9 @@ from gradguard.libraries.python.records import (
     named_tuple,
 )
 from gradguard.libraries.python.reflection import leave
-from gradguard.libraries.shelves import Shelf, as_decorator, first_argument, foreign
+from gradguard.libraries.shelves import Shelf, as_decorator, do_nothing, first_argument, foreign
 
-SHELVES = {shelf.name: shelf for shelf in (BUILTINS, ITERTOOLS, DATACLASSES, ARGPARSE, ENUM)}
+SHELVES = {shelf.name: shelf for shelf in (BUILTINS, ITERTOOLS, DATACLASSES, ARGPARSE, ENUM, CONTEXTLIB)}
 
 
 def _shelf(name: str, *aliases: str) -> Shelf:
@@ -55,7 +54,18 @@ TYPING.members.update(_ABSTRACT, NamedTuple=NAMED_TUPLE, TYPE_CHECKING=YES, List
 TYPING.members.update(OrderedDict=DICT, TypedDict=Class("TypedDict", factory=lambda m, cls, args: DICT.call(m, args)))
 TYPING.function("cast")(lambda m, args: args.at(1))
 _shelf("numbers").members.update({name: _abstract(name, "int", "float") for name in ("Number", "Real", "Integral")})
-_shelf("sys").function("exit")(leave)
+SYS = _shelf("sys")
+SYS.function("exit")(leave)
+
+
+@SYS.function("_getframe")
+def _get_frame(m: Machine, args: Args) -> Value:
+    frame = m.frame
+    for _ in range(min(integer(args.get(0)) or 0, frame.depth)):
+        frame = frame.called_from.frame if frame.called_from else frame
+    return Native(do_nothing, {"f_locals": Mapping(m, frame.names)})
+
+
 _shelf("types").members.update(
     SimpleNamespace=NAMESPACE, MethodType=Native(lambda m, args: Bound(args.at(0), args.at(1)))
 )
@@ -162,80 +172,6 @@ def _folded(name: str) -> Native:
 
 MATH.members.update({name: _folded(name) for name in ("sqrt", "log", "log2", "log10", "ceil", "floor", "exp", "pow")})
 MATH.fallback = lambda m, name: m.number()
-
-CONTEXTLIB = _shelf("contextlib")
-
-
-class Transparent(Value):
-    """A context manager, or a decorator, that changes nothing."""
-
-    def call(self, m: Machine, args: Args) -> Value:
-        return args.at(0)
-
-    def attribute(self, m: Machine, name: str) -> Value:
-        return foreign(name)
-
-
-class _GeneratorContext(Value):
-    def __init__(self, generator: Generator) -> None:
-        self.generator = generator
-
-    def within(self, m: Machine, body: Callable[[Value], None]) -> None:
-        self.generator.drive(m, body)
-
-    def call(self, m: Machine, args: Args) -> Value:
-        return Managed(self, args.at(0))
-
-
-class Managed(Value):
-    """A function that a context manager decorates."""
-
-    type_name = "function"
-
-    def __init__(self, manager: Value, function: Value) -> None:
-        self.manager, self.function = manager, function
-
-    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
-        return Managed(self.manager, self.function.bind(m, receiver, owner))
-
-    def attribute(self, m: Machine, name: str) -> Value:
-        return self.function if name == "__wrapped__" else self.function.attribute(m, name)
-
-    def call(self, m: Machine, args: Args) -> Value:
-        results: list[tuple[int, Value]] = []
-        self.manager.within(m, lambda _: results.append((m.path, self.function.call(m, args))))
-        result = choose(m, results)
-        return _ManagedGenerator(self.manager, result) if isinstance(result, Generator) else result
-
-
-class _ManagedGenerator(Value):
-    type_name = "iterator"
-
-    def __init__(self, manager: Value, generator: Generator) -> None:
-        self.manager, self.generator = manager, generator
-
-    def series(self, m: Machine) -> Series:
-        items = Sequence(m, [])
-        self.manager.within(m, lambda _: items.extend(m, self.generator))
-        return items.series(m)
-
-
-class _ContextMaker(Value):
-    type_name = "function"
-
-    def __init__(self, function: Value) -> None:
-        self.function = function
-
-    def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
-        return Bound(self, receiver)
-
-    def call(self, m: Machine, args: Args) -> Value:
-        made = self.function.call(m, args)
-        return _GeneratorContext(made) if isinstance(made, Generator) else made
-
-
-CONTEXTLIB.function("contextmanager")(lambda m, args: _ContextMaker(args.at(0)))
-CONTEXTLIB.function("nullcontext", "suppress", "ExitStack")(lambda m, args: Transparent())
 
 RANDOM = _shelf("random")
 RANDOM.fallback = lambda m, name: m.number()

@@ -8,6 +8,7 @@ from gradguard.autograd.digest import viewed
 from gradguard.autograd.tensors import Action, Layout, Operand, Tensor
 from gradguard.interpreter.choices import Choice, options_of
 from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Range, Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Slice, Value, constant, integer
@@ -15,6 +16,7 @@ from gradguard.libraries.pytorch.dtypes import DTYPES, USUAL, Device, DType
 from gradguard.libraries.pytorch.operations import call_named, maybe
 from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.shapes import rank_given
+from gradguard.libraries.pytorch.strides import check_overlap
 from gradguard.libraries.pytorch.tensors import (
     PROPERTIES,
     SETTERS,
@@ -108,6 +110,8 @@ def _basic_view(m: Machine, tensor: TensorValue, parts: list[Value]) -> TensorVa
         view.expanded = None  # it may have picked one along the expanded dimension
         if view.layout is Layout.DENSE and (len(narrowing) > 1 or narrowing[0] is not parts[0]):
             view.layout = Layout.SLICED
+        elif view.layout is Layout.DENSE and isinstance(narrowing[0], Slice):
+            view.extras = {"<rows>": narrowing[0]}
     return view
 
 
@@ -145,6 +149,10 @@ def _set_item(m: Machine, args: Args) -> Value:
     action.refuses_overlap = action.overlap_needs_backward = bool(indices)
     content = tape.digest and tape.digest.computed("select", [target, indices, value])
     tape.write(target, action, node)
+    if indices or all(map(_keeps_all, parts)):
+        check_overlap(m, "index_put_" if indices else "copy_", target, value)
+    elif isinstance(parts[0], Slice) and all(map(_keeps_all, parts[1:])) and (rows := parts[0].constant()):
+        check_overlap(m, "copy_", [found for found in target if found[1].layout is Layout.DENSE], value, rows)
     if tape.digest and content:
         tape.digest.write(target, content)
     return NONE
@@ -230,7 +238,15 @@ def converted(m: Machine, tensor: TensorValue, operation: str, dtype: DType | No
     return tensor
 
 
-@tensor_method("to", "type", "type_as")
+@tensor_method("type")
+def _type(m: Machine, args: Args) -> Value:
+    cls = args.get(1, "dtype")
+    if isinstance(cls, Class) and isinstance(dtype := cls.members.get("dtype"), DType):
+        return _to(m, Args([args.at(0), dtype]))
+    return _to(m, Args([args.at(0)], {"dtype": cls})) if cls else m.number()
+
+
+@tensor_method("to", "type_as")
 def _to(m: Machine, args: Args) -> Value:
     dtype, moves = None, False
     given = [(None, value) for value in args.positional[1:]] + list(args.keywords.items())
@@ -246,8 +262,6 @@ def _to(m: Machine, args: Args) -> Value:
             dtype = DType(dtype.family if dtype else None, usual=False)
         elif keyword in (None, "device"):
             moves = constant(first) != "cpu" and not isinstance(first, Device)
-    if not given:
-        return args.at(0) if args.spread else m.number()
     return each_tensor(m, receiver(m, args), lambda tensor: converted(m, tensor, "to", dtype, moves))
 
 

@@ -24,7 +24,9 @@ def _run(m: Machine, roots: Value, retain: Value, create: Value, inputs: Value |
     losses = operand_of(m, roots, certain=True) if isinstance(roots, Unknown) else operands_of(m, roots)
     retains = create.truth(m) if is_none(retain) else retain.truth(m)
     wanted = None if is_none(inputs) else operands_of(m, inputs)
-    run_backward(tape, losses, m.here(), retains, wanted, accumulate)
+    for leaf in run_backward(tape, losses, m.here(), retains, wanted, accumulate):
+        if accumulate and isinstance(leaf, TensorValue) and (hook := (leaf.extras or {}).get("<accumulated>")):
+            _without_grad(m, hook, Args([leaf]))
     m.milestones += 1
     return losses
 
@@ -34,6 +36,12 @@ def backward(m: Machine, args: Args) -> Value:
     retain, create = args.at(2, "retain_graph"), args.at(3, "create_graph", NO)
     _run(m, args.at(0, "tensors"), retain, create, args.get(None, "inputs"), accumulate=True)
     return NONE
+
+
+@tensor_method("register_post_accumulate_grad_hook")
+def _after_accumulating(m: Machine, args: Args) -> Value:
+    args.at(0).set_attribute(m, "<accumulated>", args.at(1, "hook"))
+    return m.number()
 
 
 def grad(m: Machine, args: Args) -> Value:

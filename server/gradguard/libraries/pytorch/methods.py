@@ -103,9 +103,7 @@ for _name in ("is_sparse", "is_nested", "is_meta", "is_quantized", "is_mkldnn", 
 for _name in ("T", "mT", "H", "mH", "real", "imag"):
     PROPERTIES[_name] = lambda m, tensor, name=_name: call_named(m, f"Tensor.{name}", tensor)  # type: ignore[misc]
 SETTERS.update(grad=_set_grad, requires_grad=_set_requires_grad)
-tensor_method("register_hook", "retain_grad", "record_stream", "register_post_accumulate_grad_hook")(
-    lambda m, args: foreign()
-)
+tensor_method("register_hook", "retain_grad", "record_stream")(lambda m, args: foreign())
 tensor_method("share_memory_", "refine_names", "as_subclass")(first_argument)
 tensor_method("data_ptr", "get_device", "element_size", "untyped_storage", "storage")(plain_result)
 tensor_method("dim", "ndimension")(

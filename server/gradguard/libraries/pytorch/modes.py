@@ -7,7 +7,7 @@ from collections.abc import Callable
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.values import NONE, YES, Args, Native, Value
-from gradguard.libraries.python.standard import Managed
+from gradguard.libraries.python.contexts import Managed
 from gradguard.libraries.pytorch.run import tape_of
 
 

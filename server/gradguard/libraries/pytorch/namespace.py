@@ -11,7 +11,7 @@ from gradguard.interpreter.sequences import items_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NO, NONE, YES, Args, Const, Native, Value, is_none
 from gradguard.libraries.python.containers import collected
-from gradguard.libraries.python.standard import Transparent
+from gradguard.libraries.python.contexts import Transparent
 from gradguard.libraries.pytorch import aliasing, containers, engine, modes
 from gradguard.libraries.pytorch.data import DATA
 from gradguard.libraries.pytorch.dtypes import DTYPES, USUAL
@@ -103,6 +103,7 @@ CUDA.child("amp", _harmless).members.update(_AMP)
 CUDA.function("is_available")(lambda m, args: machine_answer(m, "cuda"))
 for _prefix, _family in _TYPED.items():
     _cls = Class("Tensor", factory=lambda m, cls, args, family=_family: new_tensor(m, args, "Tensor", family))  # type: ignore[misc]
+    _cls.members["dtype"] = DTYPES.get(_prefix.lower(), DTYPES["uint8"])
     TORCH.add(CUDA.add(_cls, f"{_prefix}Tensor"), f"{_prefix}Tensor")
 
 

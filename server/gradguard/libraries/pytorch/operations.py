@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from functools import cache
 
-from gradguard.autograd.tensors import Action, CallForm, Hazard, Layout, Node, Operand, Tensor, Write, WriteForm
+from gradguard.autograd.digest import viewed
+from gradguard.autograd.tensors import Action, CallForm, Hazard, Node, Operand, Write, WriteForm
 from gradguard.interpreter.choices import choose, either_value
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
@@ -19,6 +20,7 @@ from gradguard.libraries.pytorch.calls import Call
 from gradguard.libraries.pytorch.dtypes import family_of
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.shapes import Pieces, describe_result, describe_view
+from gradguard.libraries.pytorch.strides import check_overlap, is_kept, takes_fused_path
 from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh, operand_of
 
 _SAME_VALUES = {"truediv": "div", "multiply": "mul", "subtract": "sub", "divide": "div", "true_divide": "div"}
@@ -124,6 +126,8 @@ class _Application:
         }
         if digest and self.name == "clone":
             return digest.of(call.operand("input"))
+        if digest and self.name in ("unsqueeze_", "squeeze_", "transpose_", "t_"):
+            return viewed(digest.of(call.operand("input")))
         return digest and digest.computed(_value_name(self.name), [call.operand(slot) for slot in sorted(slots)])
 
     def _save(self, saved: Saved, operand: Operand, what: str) -> None:
@@ -136,20 +140,13 @@ class _Application:
         if not when:
             return
         argument = self.call.places.get(what)
-        if saved.copies_strided and any(tensor.layout is not Layout.DENSE for _, tensor in operand):
-            node.holds = self.m.logic.either(node.holds, when)
-            for cond, tensor in operand:
-                tape.save(node, [(cond, tensor)], when, what, argument, saved.sure and not self._is_copied(tensor))
-        else:
-            tape.save(node, operand, when, what, argument, saved.sure)
-
-    def _is_copied(self, tensor: Tensor) -> bool:
-        """Products fold the leading dimensions into one, which copies a tensor whose strides do not allow it."""
-        if tensor.rank is not None and tensor.rank <= 2:
-            return False
-        if self.name in ("linear", "Linear"):
-            return tensor.layout in (Layout.PERMUTED, Layout.TRANSPOSED)
-        return tensor.layout is Layout.PERMUTED and tensor.rank != 3
+        if not saved.copies_strided:
+            tape.save(node, operand, when, what, argument, saved.sure and takes_fused_path(self.name, self.call))
+            return
+        node.holds = self.m.logic.either(node.holds, when)
+        for cond, tensor in operand:
+            sure = (saved.sure or self.name == "einsum") and is_kept(self.name, self.call, what, tensor)
+            tape.save(node, [(cond, tensor)], when, what, argument, sure and takes_fused_path(self.name, self.call))
 
     def _write(self, slot: str, node: Node | None) -> None:
         m, call, behaviour = self.m, self.call, self.behaviour
@@ -170,7 +167,9 @@ class _Application:
         elif action.form == "item" and m.assigning is not None:
             action.target = m.assigning.value
         self.tape.write(target, action, node)
-        self._check_operands(target, slot)
+        if behaviour.refuses_overlap:
+            others = [found for name, operand in call.operands.items() if name != slot for found in operand]
+            check_overlap(m, self.name, target, others)
 
     def _form(self) -> WriteForm:
         if self.call.layer or not self.name.endswith("_"):
@@ -180,20 +179,6 @@ class _Application:
         if self.name == "__setitem__":
             return "item"
         return "method" if self.called_as == "method" else "function"
-
-    def _check_operands(self, target: Operand, written: str) -> None:
-        """An elementwise write refuses an operand that covers its target's memory in another order."""
-        if len(target) != 1 or not self.behaviour.refuses_overlap or not target[0][1].memory.writes:
-            return
-        tensor = target[0][1]
-        for slot, operand in self.call.operands.items():
-            for cond, other in operand if slot != written else ():
-                swapped = other.parent is tensor and other.layout is Layout.TRANSPOSED and tensor.layout is Layout.DENSE
-                if swapped and self.name != "__setitem__":
-                    write = tensor.memory.writes[-1]
-                    hazard = Hazard("overlap", self.m.logic.both(cond, write.cond), write.time, tensor, write)
-                    hazard.detail, hazard.cause = "operands", other.site
-                    self.tape.report(hazard)
 
     def _into(self, out: Value, content: frozenset[int] | None) -> Value:
         m, tape = self.m, self.tape
@@ -208,6 +193,8 @@ class _Application:
                 )
         if not tracked:
             tape.write(target, action)
+        for _, tensor in target if tracked and self.node else ():
+            tape.attach(tensor.base, self.node)  # go on as if it had been allowed
         if tape.digest and content:
             tape.digest.write(target, content)
         return out

@@ -1,0 +1,86 @@
+"""What follows from how a tensor lies in memory: operands that are copied, and operands that overlap."""
+
+from __future__ import annotations
+
+import re
+
+from gradguard.autograd.tensors import Hazard, Layout, Operand, Tensor
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.values import constant
+from gradguard.libraries.pytorch.calls import Call
+from gradguard.libraries.pytorch.run import tape_of
+
+_REARRANGES = frozenset("t T mT transpose permute view reshape flatten unsqueeze squeeze detach swapaxes".split())
+# These refuse any operand that shares memory with their target, even the very same tensor.
+_INDEXED = ("index_", "scatter", "put_")
+_ATTENTION = "scaled_dot_product_attention"
+
+
+def is_kept(name: str, call: Call, slot: str, tensor: Tensor) -> bool:
+    """Products fold dimensions together, which copies an operand whose strides do not allow it."""
+    if name == "einsum":
+        return tensor.layout in (Layout.DENSE, Layout.SLICED) and _folds_in_place(call, slot)
+    if tensor.layout in (Layout.DENSE, Layout.SLICED) or (tensor.rank is not None and tensor.rank <= 2):
+        return True
+    if name in ("linear", "Linear"):
+        return False
+    return tensor.layout is Layout.TRANSPOSED or tensor.rank == 3
+
+
+def takes_fused_path(name: str, call: Call) -> bool:
+    """The table's row for attention is its fused kernel's, which takes four dimensions."""
+    return name != _ATTENTION or all(tensor.rank in (4, None) for _, tensor in call.operand("query"))
+
+
+def _folds_in_place(call: Call, slot: str) -> bool:
+    """einsum groups an operand's dimensions into shared, own and summed ones. Each group must be a run."""
+    equation = constant(call.value("equation"))
+    if not isinstance(equation, str) or "->" not in equation or slot not in ("first", "second"):
+        return False
+    inputs, _, output = equation.replace("...", "." if " " not in equation else " . ").partition("->")
+    terms = [re.findall(r"\S", term) for term in inputs.split(",")]
+    if len(terms) != 2:
+        return False
+    own, other = terms if slot == "first" else terms[::-1]
+    if all(axis in output for axis in own + other):
+        return True  # an elementwise product
+    text, summed = "".join(own), [axis for axis in own if axis not in output]
+    groups = [[axis for axis in output if axis in own and (axis in other) == shared] for shared in (True, False)]
+    return all(axis in other for axis in summed) and all("".join(group) in text for group in (*groups, sorted(summed)))
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    while tensor.parent is not None and tensor.operation in _REARRANGES:
+        tensor = tensor.parent
+    return tensor.parent is None and tensor.expanded is None
+
+
+def rows_of(tensor: Tensor) -> slice | None:
+    """Which rows of a dense tensor it is, where the code spells them out."""
+    rows = (getattr(tensor, "extras", None) or {}).get("<rows>")
+    return rows.constant() if rows else None
+
+
+def _is_shifted(rows: slice | None, other: slice | None) -> bool:
+    """Such as `[1:]` and `[:-1]`."""
+    ends = {(rows.start or 0, rows.stop or 0), (other.start or 0, other.stop or 0)} if rows and other else set()
+    return len(ends) == 2 and all(0 <= start <= 2 and -2 <= stop <= 0 for start, stop in ends)
+
+
+def check_overlap(m: Machine, name: str, target: Operand, operands: Operand, rows: slice | None = None) -> None:
+    """A write refuses an operand that covers part of its target's memory, or all of it in another order."""
+    for target_cond, tensor in target:
+        for cond, other in operands:
+            if other.memory is not tensor.memory or not tensor.memory.writes:
+                continue
+            own_rows, parent = (rows, tensor) if rows else (rows_of(tensor), tensor.parent)
+            whole = not rows and _is_whole(tensor) and _is_whole(other)
+            layouts = {tensor.layout, other.layout}
+            reordered = Layout.DENSE in layouts and bool(layouts & {Layout.TRANSPOSED, Layout.PERMUTED})
+            shifted = other.parent is parent and _is_shifted(own_rows, rows_of(other))
+            if shifted or (whole and (reordered or name.startswith(_INDEXED))):
+                write = tensor.memory.writes[-1]
+                holds = m.logic.both(m.logic.both(cond, target_cond), m.path)
+                tape_of(m).report(
+                    Hazard("overlap", holds, write.time, tensor, write, detail="operands", cause=other.site)
+                )
