@@ -21,6 +21,8 @@ from gradguard.libraries.pytorch.modules import MODULE
 from gradguard.libraries.pytorch.tensors import Input, LikelyInput, argument_tensor, assume_grad, is_scalar_name
 
 _OPT_IN = re.compile(r"in_?place")
+_RATE = re.compile(r"drop(?!_?path|_?block)")
+_NAMES_CLASS = re.compile(r"block|layer$|_cls$|_class$|_fn$|_type$")
 _CONFIG_NAME = re.compile(r"^(config|cfg|conf)$|_config$")
 _SCALARS = frozenset({"int", "float", "str", "Size", "dtype", "device", "Literal"})
 _COLLECTIONS = frozenset({"list", "List", "Sequence", "dict", "Dict", "Mapping", "Iterable", "tuple", "Tuple"})
@@ -70,14 +72,23 @@ def _is_flag(annotation: ast.expr | None, default: Value | None) -> bool:
     return isinstance(default, Const) and isinstance(default.value, bool)
 
 
+def _optional_number(m: Machine, name: str, kinds: list[ast.expr], default: Value | None) -> Value | None:
+    """A rate that is zero, or a factor that is None, unless it is set."""
+    is_rate = _RATE.search(name) and isinstance(default, Const) and default.value == 0
+    is_factor = default is not None and is_none(default) and {label_of(kind) for kind in kinds} - {""} == {"float"}
+    if default is None or not (is_rate or is_factor):
+        return None
+    return either_value(m, _flag(m, f"{name} given", None).truth(m), Const(0.1) if is_rate else m.number(), default)
+
+
 def _setting(
     m: Machine, scope: Frame, name: str, annotation: ast.expr | None, default: Value | None, owner: Class, depth: int
 ) -> Value:
     if _is_flag(annotation, default):
         return _flag(m, name, default)
     kinds = _alternatives(annotation)
-    if default is not None and is_none(default) and {label_of(kind) for kind in kinds} in ({"float"}, {"float", ""}):
-        return either_value(m, _flag(m, f"{name} given", None).truth(m), m.number(), NONE)
+    if optional := _optional_number(m, name, kinds, default):
+        return optional
     if default is not None and not (is_none(default) and name == "config"):
         return default
     if kinds and all(label_of(kind) in _SCALARS or _is_none(kind) for kind in kinds):
@@ -132,11 +143,14 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
     for position, (parameter, default_node) in enumerate(function.parameters()[bound:]):
         default = function.default(m, default_node) if default_node else None
         name, site = parameter.arg, Site(function.scope, parameter, m.steps, None)
+        kinds = _alternatives(parameter.annotation)
         if _is_flag(parameter.annotation, default):
             given[name] = flags[name] = flags.get(name) or _flag(m, name, default)
-        elif value := _input(m, name, site, _alternatives(parameter.annotation), default, is_forward, position == 0):
-            if default is not None and position > 0:
-                passed = flags[name] = flags.get(name) or _flag(m, f"{name} given", None)
+        elif setting := flags.get(f"{name} set") or _optional_number(m, name, kinds, default):
+            given[name] = flags[f"{name} set"] = setting
+        elif value := _input(m, name, site, kinds, default, is_forward, position == 0):
+            if (default is not None or any(map(_is_none, kinds))) and position > 0:
+                passed = flags[name] = flags.get(name) or _flag(m, f"{name} given", Const(default is None))
                 value = either_value(m, passed.truth(m), value, NONE)
             given[name] = value
     args = Args([], given)

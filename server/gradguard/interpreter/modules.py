@@ -220,9 +220,19 @@ def bind_import(m: Machine, node: ast.Import | ast.ImportFrom, only: str | None 
     if not importer.lazy:
         initialise_imported(m, node, importer)
     for alias in node.names:
+        if m.handlers and _is_missing(m, node, alias, importer) and m.throw("ModuleNotFoundError"):
+            return
         name = alias.asname or alias.name.partition(".")[0]
         if name != "*" and only in (None, name):
             m.frame.names[name] = Lazy(lambda alias=alias: _imported(m, node, alias, importer))  # type: ignore[misc]
+
+
+def _is_missing(m: Machine, node: ast.Import | ast.ImportFrom, alias: ast.alias, importer: Module) -> bool:
+    dotted = alias.name if isinstance(node, ast.Import) else "" if node.level else node.module or ""
+    first = dotted.partition(".")[0]
+    return bool(first) and not (
+        m.libraries.models(first, installed=True) or m.loader.find(first, importer.outline.source.path)
+    )
 
 
 def _imported(m: Machine, node: ast.Import | ast.ImportFrom, alias: ast.alias, importer: Module) -> Value:

@@ -12,7 +12,7 @@ from gradguard.interpreter.objects import Class, Instance, Wrapped
 from gradguard.interpreter.operators import augmented, binary
 from gradguard.interpreter.sequences import Sequence, Stream, entries_of, items_of, sequence
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NONE, YES, Args, Bound, Const, Native, Value, constant, integer
+from gradguard.interpreter.values import NO, NONE, Args, Bound, Const, Native, Value, constant, integer
 from gradguard.libraries.python.containers import DEQUE, DICT, LIST, TUPLE
 from gradguard.libraries.python.contexts import CONTEXTLIB
 from gradguard.libraries.python.iteration import BUILTINS, ITERTOOLS, make_range, one_of, reduced
@@ -50,7 +50,7 @@ _ABSTRACT = {
     "Callable": _abstract("Callable", "function", "type"),
 }
 TYPING = _shelf("typing", "typing_extensions")
-TYPING.members.update(_ABSTRACT, NamedTuple=NAMED_TUPLE, TYPE_CHECKING=YES, List=LIST, Tuple=TUPLE, Dict=DICT)
+TYPING.members.update(_ABSTRACT, NamedTuple=NAMED_TUPLE, TYPE_CHECKING=NO, List=LIST, Tuple=TUPLE, Dict=DICT)
 TYPING.members.update(OrderedDict=DICT, TypedDict=Class("TypedDict", factory=lambda m, cls, args: DICT.call(m, args)))
 TYPING.function("cast")(lambda m, args: args.at(1))
 _shelf("numbers").members.update({name: _abstract(name, "int", "float") for name in ("Number", "Real", "Integral")})
