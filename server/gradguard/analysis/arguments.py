@@ -95,9 +95,20 @@ def _setting(
         return m.number()
     if depth < MAX_CONFIG_DEPTH and (config := _config_class(m, scope, name, kinds, owner)):
         return build(m, config, depth + 1)
+    if depth < MAX_CONFIG_DEPTH and kinds and (part := _module_class(m, scope, kinds[0])):
+        return (
+            part if label_of(kinds[0]) in ("Type", "type") or _NAMES_CLASS.search(name) else build(m, part, depth + 1)
+        )
     value = Input("a constructor argument that no caller shows", None)
     value.label = name
     return value
+
+
+def _module_class(m: Machine, scope: Frame, kind: ast.expr) -> Class | None:
+    if isinstance(kind, ast.Subscript) and label_of(kind) in ("Type", "type"):
+        kind = _alternatives(kind.slice)[0]
+    cls = m.evaluate_in(scope, kind) if isinstance(kind, (ast.Name, ast.Attribute)) else None
+    return cls if isinstance(cls, Class) and cls.node and MODULE in cls.mro else None
 
 
 def _config_class(m: Machine, scope: Frame, name: str, kinds: list[ast.expr], owner: Class) -> Class | None:
@@ -131,9 +142,10 @@ def _alternatives(annotation: ast.expr | None) -> list[ast.expr]:
     if isinstance(annotation, ast.BinOp):
         return _alternatives(annotation.left) + _alternatives(annotation.right)
     if isinstance(annotation, ast.Subscript) and label_of(annotation) in ("Optional", "Union"):
-        return [
+        kinds = [
             kind for inner in getattr(annotation.slice, "elts", [annotation.slice]) for kind in _alternatives(inner)
         ]
+        return kinds + ([ast.Constant(None)] if label_of(annotation) == "Optional" else [])
     return [annotation]
 
 

@@ -94,7 +94,7 @@ def _is_callable_object(value: Value) -> bool:
 
 
 def _stack(site: Site | None) -> set[Frame]:
-    frames = set()
+    frames: set[Frame] = set()
     while site is not None:
         frames.update((site.frame, site.frame.module.frame))
         site = site.frame.called_from

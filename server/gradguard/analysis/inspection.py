@@ -116,12 +116,12 @@ def _node_at(survey: Survey, line: int, column: int) -> tuple[ast.AST | None, li
 
 def insight(plan: Plan, line: int, column: int) -> Insight | None:
     survey = plan.survey
-    if not survey.uses_torch and not plan.drivers or not 0 < line <= len(survey.outline.source.lines):
+    if (not survey.uses_torch and not plan.drivers) or not 0 < line <= len(survey.outline.source.lines):
         return None
     variable, around = _node_at(survey, line, column)
     statement = next((node for node in around if isinstance(node, ast.stmt)), None)
     is_target = isinstance(statement, ast.AugAssign) and variable is statement.target
-    operations = [node for node in around[:2] if isinstance(node, (ast.Call, ast.AugAssign, ast.Assign))]
+    operations: list[ast.AST] = [node for node in around[:2] if isinstance(node, (ast.Call, ast.AugAssign, ast.Assign))]
     operations += (
         [statement]
         if statement
@@ -164,7 +164,9 @@ def _insight(session: Session, seen: list[tuple[TapeWrite, Cond, Cond]], is_writ
         lost = Lost(f"`{origin.operation}` comes from a caller, which may have saved it", None)
     done = all(saved.node.freed and saved.node.freed[0][1].time < write.time for saved in earlier)
     described = {save.spot.place: save for saved in earlier if (save := describe_save(saved))}
-    return spot and Insight(
+    if spot is None:
+        return None
+    return Insight(
         spot,
         is_write,
         None

@@ -171,9 +171,9 @@ class Plan:
             for story in outcome.stories:
                 line = _line_of(story)
                 shown = [other for other in above if line in other.written and not other.run.budget_hit]
-                if shown and (
-                    story.rule == "argument-write" or not any(line in map(_line_of, o.stories) for o in shown)
-                ):
+                # A caller that saves it too, yet finds nothing, has more likely lost the way to its loss.
+                agrees = any(line in other.contested or line in map(_line_of, other.stories) for other in shown)
+                if shown and (story.rule == "argument-write" or not agrees):
                     self.overridden.add((outcome.entry, line))
 
     def _callers(self, survey: Survey, unit: Unit) -> list[Definition]:

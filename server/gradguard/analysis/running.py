@@ -104,6 +104,7 @@ class Outcome:
     visited: set[Line] = field(default_factory=set)  # the functions that were called, by their first line
     written: set[Line] = field(default_factory=set)  # writes to tensors
     latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful, or that were lost
+    contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
     lost: set[Line] = field(default_factory=set)
     ran_backward: bool = False
     ran_with_grad: bool = False
@@ -171,6 +172,8 @@ def outcome_of(files: Files, session: Session) -> Outcome:
             is_lost = getattr(origin, "lost", None) is not None
             lines = [line, *filter(None, [line_of(write.action.builder), line_of(write.action.flag)])]
             (outcome.lost if is_lost else outcome.written).update(lines)
+            if write.grad_enabled and any(saved.time < write.time for saved in origin.memory.saves[:1]):
+                outcome.contested.update(lines)
             if (is_lost or origin.relation == "argument") and write.grad_enabled:
                 outcome.latent.update(lines)
     outcome.lost.update(line for site, _ in run_of(m).lost_writes if (line := line_of(site)))

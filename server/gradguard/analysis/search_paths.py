@@ -9,12 +9,13 @@ from pathlib import Path
 from gradguard.interpreter.outline import Outline, nested_statements
 from gradguard.interpreter.unknowns import label_of
 
-_UNCHANGED = frozenset("abspath realpath normpath str Path fspath resolve absolute as_posix".split())
+_UNCHANGED = frozenset(["abspath", "realpath", "normpath", "str", "Path", "fspath", "resolve", "absolute", "as_posix"])
 _MAX_DEPTH = 20
 
 
 def added_paths(outline: Outline) -> list[Path]:
-    file, names, found = outline.source.path, {}, []
+    file, found = outline.source.path, []
+    names: dict[str, str | None] = {}
 
     def value(node: ast.expr, depth: int = 0) -> str | None:
         if depth > _MAX_DEPTH:

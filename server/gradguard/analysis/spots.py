@@ -46,7 +46,8 @@ def spot_of(site: Site | None, node: ast.AST | None = None) -> Spot | None:
     own = users_site(site)
     if own is None or (node is not None and own is not site):
         return None
-    callers, caller = [], users_site(own.frame.called_from)
+    callers: list[Place] = []
+    caller = users_site(own.frame.called_from)
     while caller is not None and len(callers) < MAX_CALLERS:
         if not isinstance(caller.node, (ast.FunctionDef, ast.ClassDef)):  # an entry point has no real caller
             callers.append(place_of(caller))
@@ -120,12 +121,12 @@ def describe_save(saved: Saved) -> Save | None:
     node = saved.node
     spot = spot_of(node.site)
     operand = argument_spot(node.site, saved.argument, node.called_as)
-    return spot and Save(spot, node.operation, saved.what, operand, spot_of(node.builder))
+    return Save(spot, node.operation, saved.what, operand, spot_of(node.builder)) if spot else None
 
 
 def describe_lost(value: Unknown | None) -> Lost | None:
     site = users_site(value.site) if value else None
-    return value and Lost(value.reason, place_of(site) if site else None)
+    return Lost(value.reason, place_of(site) if site else None) if value else None
 
 
 class Names:
@@ -176,4 +177,4 @@ class Names:
             is_part = is_step and used_at is not None and getattr(used_at.node, "value", None) is site.node
             if not is_part and (spot := spot_of(site)):
                 yield Alias(spot, tensor.relation, operation, name)
-            tensor, used_at = tensor.parent, tensor.site
+            used_at, tensor = tensor.site, tensor.parent

@@ -60,7 +60,7 @@ class Teller:
         is_aside = not standing or hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
         certain = not assumptions and logic.implies(self.alive, sure)
         story = self._tell(hazard, "information" if is_aside else "error" if certain else "warning", group)
-        return story and (hazard, replace(story, assumptions=assumptions))
+        return (hazard, replace(story, assumptions=assumptions)) if story else None
 
     def _guesses(self, hazard: Hazard) -> list[tuple[Guess, Assumption]]:
         nodes = [node for node, _ in hazard.route if node and node.guess] + ([hazard.node] if hazard.node else [])
@@ -99,13 +99,16 @@ class Teller:
                 settled = logic.both(settled, literal)
             if variable.kind == "setting" and holds != variable.default:
                 name = variable.text.removesuffix(" given")
-                found.append(Assumption("setting", f"{name}={holds if name == variable.text else '...'}"))
+                found.append(
+                    Assumption("setting", f"{name}={holds if name == variable.text else '...' if holds else None}")
+                )
             elif variable.kind == "may" and holds:
                 found.append(Assumption("may", variable.text))
         return tuple(dict.fromkeys(found + self._branches(chosen, settled)))
 
     def _branches(self, chosen: Cond, settled: Cond) -> list[Assumption]:
-        logic, found = self.logic, {}
+        logic = self.logic
+        found: dict[object, Assumption] = {}
         for site, test in self.m.tests if chosen != settled else ():
             for holds, cond in ((True, test), (False, logic.negate(test))):
                 if (

@@ -110,7 +110,8 @@ class Survey:
     @cached_property
     def writes(self) -> list[ast.stmt]:
         """The statements that may write to a tensor, or drive a backward. Each is also listed in its unit."""
-        text, found, line, position = self.outline.source.text, {}, 1, 0
+        text, line, position = self.outline.source.text, 1, 0
+        found: dict[ast.stmt, bool] = {}
         for start in sorted(match.start() for pattern in _MAY_WRITE for match in pattern.finditer(text)):
             line, position = line + text.count("\n", position, start), start
             for statement in self._statements_at(line):
@@ -155,7 +156,8 @@ class Survey:
 
     def mentioning(self, name: str) -> list[Unit]:
         """The functions and methods whose text holds a name; a class if it is among its bases or attributes."""
-        text, found, line, position = self.outline.source.text, {}, 1, 0
+        text, line, position = self.outline.source.text, 1, 0
+        found: dict[Unit, None] = {}
         for match in re.finditer(rf"{re.escape(name)}\b", text):
             start = match.start()
             line, position = line + text.count("\n", position, start), start

@@ -82,7 +82,7 @@ class Workspace:
     def inspect(self, path: Path, line: int, column: int) -> Insight | None:
         """The tensor variable or in-place operation at a position. Never scans."""
         plan = self._quick_plan(path)
-        return plan and inspection.insight(plan, line, column)
+        return inspection.insight(plan, line, column) if plan else None
 
     def saves(self, path: Path) -> list[Save]:
         """What the file's lines save for backward. Never scans."""

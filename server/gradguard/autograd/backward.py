@@ -132,7 +132,7 @@ def _reachable(roots: list[Node]) -> list[Node]:
 
 def _writes_after(saved: Saved) -> list[Write]:
     until = saved.recomputed_after
-    later = []
+    later: list[Write] = []
     for write in reversed(saved.tensor.memory.writes):
         if write.time < saved.time or len(later) == MAX_WRITES_CHECKED:
             break

@@ -154,7 +154,9 @@ class Tape:
             if not (cond := logic.both(cond, path)):
                 continue
             write = Write(action, tensor, cond, self.tick(), enabled, imagined)
+            known = len(self.hazards)
             self._check_allowed(write, node.when if node else FALSE)
+            refused = len(self.hazards) > known and not imagined
             tensor.memory.writes.append(write)
             self.writes.append(write)
             self.contested |= bool(tensor.memory.saves)
@@ -162,6 +164,8 @@ class Tape:
             stays_leaf = tensor.base.leaf and node and all(edge.node is tensor.base.node for edge in node.edges)
             if node is not None and not imagined and not stays_leaf:
                 self._rebase(write, node)
+            if node is not None and refused:
+                node.holds = FALSE  # PyTorch never gets past it, so nothing later is blamed on its graph
 
     def report(self, hazard: Hazard) -> None:
         if hazard.saved and not hazard.saved.sure:

@@ -124,11 +124,11 @@ class Guess(NamedTuple):
 class Node:
     __slots__ = (
         "builder",
+        "called_as",
         "edges",
         "freed",
         "guess",
         "holds",
-        "called_as",
         "operation",
         "owner",
         "saved",

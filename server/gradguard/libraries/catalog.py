@@ -30,8 +30,31 @@ MODELLED: dict[str, Value] = {**SHELVES, "torch": TORCH, "einops": EINOPS}
 STUBBED = {"lightning": "lightning", "pytorch_lightning": "lightning", "accelerate": "accelerate"}
 # These track no gradients, and reset nothing that they are handed.
 HARMLESS = sys.stdlib_module_names | frozenset(
-    "scipy pandas sklearn skimage matplotlib seaborn PIL cv2 yaml wandb tensorboardX mlflow loguru gym gymnasium "
-    "tensorflow jax flax keras packaging requests h5py librosa".split()
+    [
+        "scipy",
+        "pandas",
+        "sklearn",
+        "skimage",
+        "matplotlib",
+        "seaborn",
+        "PIL",
+        "cv2",
+        "yaml",
+        "wandb",
+        "tensorboardX",
+        "mlflow",
+        "loguru",
+        "gym",
+        "gymnasium",
+        "tensorflow",
+        "jax",
+        "flax",
+        "keras",
+        "packaging",
+        "requests",
+        "h5py",
+        "librosa",
+    ]
 )
 
 

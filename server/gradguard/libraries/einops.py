@@ -58,7 +58,7 @@ def _rearranged(m: Machine, tensor: TensorValue, before: list[list[str]], after:
     rank = None if "..." in new else len(after)
     merged = [group for group in after if len(group) > 1 and group not in before]
     in_order = all(" ".join(group) in " ".join(old) and set(group) <= set(old) for group in merged)
-    if not in_order or (merged and is_strided(tensor)):
+    if not in_order or (merged and is_strided(tensor) and tensor.layout is not Layout.SLICED):
         made = copy_of(m, tensor, "rearrange", as_view=True)
     else:
         made = tape_of(m).view(tensor, "rearrange")

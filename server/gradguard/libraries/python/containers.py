@@ -19,8 +19,32 @@ MappingCode = Callable[[Machine, Mapping, Args], Value | None]
 SEQUENCE_METHODS: dict[str, Value] = {}
 MAPPING_METHODS: dict[str, Value] = {}
 _TEXT_METHODS = frozenset(
-    "lower upper title capitalize casefold strip lstrip rstrip startswith endswith split rsplit partition rpartition "
-    "find rfind count isdigit isnumeric removeprefix removesuffix replace format join".split()
+    [
+        "lower",
+        "upper",
+        "title",
+        "capitalize",
+        "casefold",
+        "strip",
+        "lstrip",
+        "rstrip",
+        "startswith",
+        "endswith",
+        "split",
+        "rsplit",
+        "partition",
+        "rpartition",
+        "find",
+        "rfind",
+        "count",
+        "isdigit",
+        "isnumeric",
+        "removeprefix",
+        "removesuffix",
+        "replace",
+        "format",
+        "join",
+    ]
 )
 
 

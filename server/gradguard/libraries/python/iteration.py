@@ -259,7 +259,7 @@ def _product(m: Machine, args: Args) -> Value:
     sources = [items_of(m, value) for value in args.positional]
     if not sources or not all(sources) or args.keywords:
         return m.number()
-    rows = [tuple_of(m, *(items[at] for items in sources)) for at in (0, -1)]
+    rows: list[Value] = [tuple_of(m, *(items[at] for items in sources)) for at in (0, -1)]
     made = Sequence(m, rows if any(len(items) > 1 for items in sources) else rows[:1])
     made.exact = False
     return made

@@ -182,7 +182,7 @@ def _choice(m: Machine, args: Args) -> Value:
     items = items_of(m, args.at(0))
     return (
         m.number()
-        if not items or len(items) > 1 and isinstance(items[0], Const)
+        if not items or (len(items) > 1 and isinstance(items[0], Const))
         else one_of(m, [*items[:2], *items[2:][-1:]])
     )
 

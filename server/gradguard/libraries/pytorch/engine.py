@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gradguard.autograd.backward import run_backward
-from gradguard.autograd.tensors import Action, Node, Operand, Restriction
+from gradguard.autograd.tensors import Action, Node, Operand, Restriction, Tensor
 from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.machine import Machine
@@ -109,7 +109,7 @@ def _apply(m: Machine, args: Args) -> Value:
     return result
 
 
-def _outputs(m: Machine, value: Value, node: Node, started: int, kept: set[object]) -> Value:
+def _outputs(m: Machine, value: Value, node: Node, started: int, kept: set[Tensor]) -> Value:
     """Each output gets the Function's node. An input, or a view, comes back as a view that may not be written."""
     tape = tape_of(m)
     if isinstance(value, Choice):

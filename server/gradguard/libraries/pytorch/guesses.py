@@ -6,7 +6,7 @@ import re
 
 from gradguard.autograd.tensors import Guess
 from gradguard.interpreter.choices import Choice, choose
-from gradguard.interpreter.conditions import FALSE, Cond
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Class, Instance
@@ -26,6 +26,7 @@ from gradguard.libraries.pytorch.tensors import (
     TensorValue,
     guessed_result,
     is_likely,
+    parameter,
     promote,
     tensors_in,
 )
@@ -33,12 +34,101 @@ from gradguard.libraries.shelves import Foreign, foreign
 
 # Lists, strings, arrays, loggers and distributions have these too.
 _COMMON = frozenset(
-    "add split count index sort log mode new type to cuda cpu get put select real imag values indices data device "
-    "shape size ndim dtype T reshape transpose squeeze flatten ravel sum mean max min std var any all item tolist "
-    "clip round repeat argmax argmin argsort cumsum cumprod prod dot take nonzero diagonal swapaxes conj trace "
-    "resize view numpy equal div sub eval half inverse histogram unique abs median diff rename apply".split()
+    [
+        "add",
+        "split",
+        "count",
+        "index",
+        "sort",
+        "log",
+        "mode",
+        "new",
+        "type",
+        "to",
+        "cuda",
+        "cpu",
+        "get",
+        "put",
+        "select",
+        "real",
+        "imag",
+        "values",
+        "indices",
+        "data",
+        "device",
+        "shape",
+        "size",
+        "ndim",
+        "dtype",
+        "T",
+        "reshape",
+        "transpose",
+        "squeeze",
+        "flatten",
+        "ravel",
+        "sum",
+        "mean",
+        "max",
+        "min",
+        "std",
+        "var",
+        "any",
+        "all",
+        "item",
+        "tolist",
+        "clip",
+        "round",
+        "repeat",
+        "argmax",
+        "argmin",
+        "argsort",
+        "cumsum",
+        "cumprod",
+        "prod",
+        "dot",
+        "take",
+        "nonzero",
+        "diagonal",
+        "swapaxes",
+        "conj",
+        "trace",
+        "resize",
+        "view",
+        "numpy",
+        "equal",
+        "div",
+        "sub",
+        "eval",
+        "half",
+        "inverse",
+        "histogram",
+        "unique",
+        "abs",
+        "median",
+        "diff",
+        "rename",
+        "apply",
+    ]
 )
-_NOT_TENSOR_ONLY = frozenset("add split count index sort log mode new get put select values indices data".split())
+_NOT_TENSOR_ONLY = frozenset(
+    [
+        "add",
+        "split",
+        "count",
+        "index",
+        "sort",
+        "log",
+        "mode",
+        "new",
+        "get",
+        "put",
+        "select",
+        "values",
+        "indices",
+        "data",
+    ]
+)
+_NETWORK_PART = re.compile(r"model|net$|encoder|decoder|backbone|embed|transformer|tower")
 _LOSS = re.compile(r"loss|crit|cost|entropy|mse|bce|nll|objective|^scale$", re.IGNORECASE)
 _CUTS_GRAPH = re.compile(
     r"detach|repackage|numpy|to_np|item|scalar|tolist|^len$|shape|size$|^is_|^has_|gather|metric|accuracy"
@@ -115,12 +205,14 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
             _forget_state(m, value, set())
     reason = f"a call of `{callee.label}`, which is not known" if callee.label else "a call of something unknown"
     m.unknowns[callee.reason] += 1
+    is_layer = takes_data and _held_by_module(m, callee)
+    if is_layer and (sources or _NETWORK_PART.search(callee.label)) and not _CUTS_GRAPH.search(callee.label):
+        sources.append((TRUE, parameter(m, callee.label)))  # it will have weights of its own
     if not sources or _CUTS_GRAPH.search(callee.label):
         if isinstance(callee, Input) and isinstance(owner, Input) and callee.label in _COMMON:
             return owner.new_part()  # `x.sum()` is as much a tensor as `x` is
         return Unknown(reason, m.here())
-    is_layer = isinstance(callee, Input) or _held_by_module(m, callee)
-    passes = is_layer or bool(_LOSS.search(callee.label)) or bool(callee.sources)
+    passes = is_layer or isinstance(callee, Input) or bool(_LOSS.search(callee.label)) or bool(callee.sources)
     made = guessed_result(m, Guess("call" if passes else "may", callee.label), sources)
     return (Likely if passes else Unknown)(reason, m.here(), (made,))
 

@@ -7,6 +7,7 @@ import re
 from gradguard.autograd.tensors import Action, Guess, Operand
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence, tuple_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Native, Value
@@ -15,6 +16,7 @@ from gradguard.libraries.pytorch.tensors import Input, Likely, TensorValue, gues
 
 _WEIGHTS = "<weights>"
 _NETWORK_NAME = re.compile(r"^(model|net|network)$", re.IGNORECASE)
+_HELD_NETWORK = re.compile(r"^(model|net|network|policy|actor|critic)$")
 _OPTIMIZER_NAME = re.compile(r"^(opt|optim|optimi[sz]er)$")
 _NOT_FORWARD = re.compile(
     r"^(save|load|log|set_|get_param|init|reset|zero_|state_|register|add_|apply|update|write|print)"
@@ -71,6 +73,9 @@ def network_behind(m: Machine, callee: Unknown) -> Unknown | None:
         if _WEIGHTS in current.notes:
             return current
         current = current.owner
+    holder = callee.owner if isinstance(callee.owner, Unknown) else callee
+    if _HELD_NETWORK.match(holder.label) and isinstance(holder.owner, Instance) and not holder.sources:
+        return holder
     named = _NETWORK_NAME.match(callee.label) and (isinstance(callee, Input) or callee.owner is None)
     if named and not callee.sources:
         run_of(m).networks.append(callee)

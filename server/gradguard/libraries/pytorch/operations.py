@@ -19,8 +19,8 @@ from gradguard.libraries.python.records import named_tuple_class
 from gradguard.libraries.pytorch.calls import Call
 from gradguard.libraries.pytorch.dtypes import family_of
 from gradguard.libraries.pytorch.run import run_of, tape_of
-from gradguard.libraries.pytorch.shapes import Pieces, describe_result, describe_view
-from gradguard.libraries.pytorch.strides import check_overlap, is_kept, takes_fused_path
+from gradguard.libraries.pytorch.shapes import Pieces, describe_result, describe_view, lay_out_like
+from gradguard.libraries.pytorch.strides import ATTENTION, check_overlap, drop_plain_mask, is_kept, takes_fused_path
 from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh, operand_of
 
 _SAME_VALUES = {"truediv": "div", "multiply": "mul", "subtract": "sub", "divide": "div", "true_divide": "div"}
@@ -50,7 +50,7 @@ def _value_name(name: str) -> str:
 @cache
 def native(name: str) -> Native | None:
     operation = table.operation(name)
-    return operation and Native(lambda m, args: apply(m, operation, args))
+    return Native(lambda m, args: apply(m, operation, args)) if operation else None
 
 
 def call_named(m: Machine, name: str, *values: Value) -> Value:
@@ -60,6 +60,8 @@ def call_named(m: Machine, name: str, *values: Value) -> Value:
 
 def apply(m: Machine, operation: table.Operation, args: Args, layer: Instance | None = None) -> Value:
     call = Call(m, operation.signature, args, layer)
+    if operation.name.endswith(ATTENTION):
+        drop_plain_mask(m, call)
     behaviour = operation.behaviour(call.feature)
     if call.undecided is not None:
         return call.undecided.each(m, lambda _: apply(m, operation, args, layer), skip_none=False)
@@ -128,7 +130,9 @@ class _Application:
             return digest.of(call.operand("input"))
         if digest and self.name in ("unsqueeze_", "squeeze_", "transpose_", "t_"):
             return viewed(digest.of(call.operand("input")))
-        return digest and digest.computed(_value_name(self.name), [call.operand(slot) for slot in sorted(slots)])
+        return (
+            digest.computed(_value_name(self.name), [call.operand(slot) for slot in sorted(slots)]) if digest else None
+        )
 
     def _save(self, saved: Saved, operand: Operand, what: str) -> None:
         node, tape = self.node, self.tape
@@ -260,6 +264,8 @@ class _Application:
         m, call, tape = self.m, self.call, self.tape
         made = fresh(m, self.name, self._family(result))
         describe_result(made, call, result)
+        if self.name == ATTENTION and any(isinstance(saved.what, int) and saved.sure for saved in self.behaviour.saves):
+            lay_out_like(made, call.operand("query"))
         if result.differentiable and made.family not in ("int", "bool"):
             tape.attach(made, self.node)
         if wanted := call.values.get("requires_grad"):

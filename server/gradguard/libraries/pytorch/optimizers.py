@@ -22,7 +22,23 @@ from gradguard.libraries.shelves import do_nothing, first_argument, method, plai
 
 OPTIMIZER = Class("Optimizer")
 NAMES = frozenset(
-    "SGD Adam AdamW Adamax Adagrad Adadelta Adafactor ASGD NAdam RAdam RMSprop Rprop SparseAdam LBFGS Muon".split()
+    [
+        "SGD",
+        "Adam",
+        "AdamW",
+        "Adamax",
+        "Adagrad",
+        "Adadelta",
+        "Adafactor",
+        "ASGD",
+        "NAdam",
+        "RAdam",
+        "RMSprop",
+        "Rprop",
+        "SparseAdam",
+        "LBFGS",
+        "Muon",
+    ]
 )
 method(OPTIMIZER, "load_state_dict", "__setstate__")(do_nothing)
 method(OPTIMIZER, "state_dict")(plain_result)
@@ -94,7 +110,8 @@ def optimizer_class(name: str) -> Class:
 
     @module_method("step", cls=cls)
     def step(m: Machine, optimizer: Instance, args: Args) -> Value:
-        closure, losses = args.at(0, "closure"), [NONE if not args.positional else m.number()]
+        closure = args.at(0, "closure")
+        losses: list[Value] = [NONE]
 
         def evaluate() -> None:
             if not is_none(closure):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from gradguard.autograd.tensors import Layout, Restriction, Tensor
+from gradguard.autograd.tensors import Layout, Operand, Restriction, Tensor
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
@@ -17,12 +17,45 @@ from gradguard.libraries.pytorch.tensors import TensorValue
 
 # Their results keep the order of their input's strides.
 _KEEP_LAYOUT = frozenset(
-    "add sub mul div neg pow clone relu gelu silu sigmoid tanh exp dropout ReLU GELU SiLU Dropout".split()
+    [
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "neg",
+        "pow",
+        "clone",
+        "relu",
+        "gelu",
+        "silu",
+        "sigmoid",
+        "tanh",
+        "exp",
+        "dropout",
+        "ReLU",
+        "GELU",
+        "SiLU",
+        "Dropout",
+    ]
 )
-_SWAPS = frozenset("transpose swapaxes swapdims t T mT mH H adjoint".split())
-_REORDERS = frozenset("permute movedim moveaxis".split())
+_SWAPS = frozenset(["transpose", "swapaxes", "swapdims", "t", "T", "mT", "mH", "H", "adjoint"])
+_REORDERS = frozenset(["permute", "movedim", "moveaxis"])
 _RANK_CHANGE = {"unsqueeze": 1, "select": -1, "unbind": -1, "view_as_real": 1, "view_as_complex": -1, "diagonal": -1}
-_GAPS = frozenset("chunk split tensor_split unbind narrow select diagonal unfold split_with_sizes real imag".split())
+_GAPS = frozenset(
+    [
+        "chunk",
+        "split",
+        "tensor_split",
+        "unbind",
+        "narrow",
+        "select",
+        "diagonal",
+        "unfold",
+        "split_with_sizes",
+        "real",
+        "imag",
+    ]
+)
 
 
 class Shape(Value):
@@ -145,6 +178,21 @@ def describe_result(made: Tensor, call: Call, result: Result) -> None:
         made.rank = 4
 
 
+def lay_out_like(made: TensorValue, query: Operand) -> None:
+    """Fused attention's result lies as its query does: where that is permuted, with heads and positions swapped."""
+    if any(tensor.layout is Layout.PERMUTED for _, tensor in query):
+        made.layout, made.extras = Layout.PERMUTED, {"<swapped>": Const((1, 2))}
+
+
+def _swap(view: TensorValue, dims: tuple[int, ...]) -> None:
+    """Swapping the same two dimensions again gives the order back."""
+    before = constant((getattr(view.parent, "extras", None) or {}).get("<swapped>"))
+    if before == dims:
+        view.layout = Layout.DENSE
+    elif view.parent and view.parent.layout is Layout.DENSE:
+        view.extras = {"<swapped>": Const(dims)}
+
+
 def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> TensorValue:
     name, rank = view.operation, view.rank
     sizes = call.values.get(call.signature.variadic or "")
@@ -158,8 +206,16 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
         back = {Layout.TRANSPOSED: Layout.DENSE, Layout.PERMUTED: Layout.PERMUTED}
         view.layout = back.get(view.layout, Layout.TRANSPOSED) if last_two else Layout.PERMUTED
         view.rank = 2 if name == "t" else rank
+        if not last_two and None not in dims:
+            _swap(view, tuple(sorted((dim or 0) % rank if rank else dim or 0 for dim in dims)))
     elif name in _REORDERS:
         view.layout, view.rank = Layout.PERMUTED, rank_given(sizes) or rank
+        order = [integer(dim) for dim in sizes.parts()] if sizes and name == "permute" else []
+        moved = tuple(place for place, dim in enumerate(order) if dim != place)
+        if len(moved) == 2 and view.parent and view.parent.layout is Layout.DENSE and moved[0] == len(order) - 2:
+            view.layout = Layout.TRANSPOSED
+        elif len(moved) == 2:
+            _swap(view, moved)
     elif name in _RANK_CHANGE:
         view.rank = None if rank is None else max(rank + _RANK_CHANGE[name], 0)
     elif not result.keeps_rank:
@@ -182,4 +238,4 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
 
 
 def _along_rows(call: Call) -> bool:
-    return constant(call.value("dim")) == 0
+    return integer(call.value("dim")) == 0

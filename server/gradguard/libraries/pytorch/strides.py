@@ -10,10 +10,12 @@ from gradguard.interpreter.values import constant
 from gradguard.libraries.pytorch.calls import Call
 from gradguard.libraries.pytorch.run import tape_of
 
-_REARRANGES = frozenset("t T mT transpose permute view reshape flatten unsqueeze squeeze detach swapaxes".split())
+_REARRANGES = frozenset(
+    ["t", "T", "mT", "transpose", "permute", "view", "reshape", "flatten", "unsqueeze", "squeeze", "detach", "swapaxes"]
+)
 # These refuse any operand that shares memory with their target, even the very same tensor.
 _INDEXED = ("index_", "scatter", "put_")
-_ATTENTION = "scaled_dot_product_attention"
+ATTENTION = "scaled_dot_product_attention"
 
 
 def is_kept(name: str, call: Call, slot: str, tensor: Tensor) -> bool:
@@ -22,14 +24,22 @@ def is_kept(name: str, call: Call, slot: str, tensor: Tensor) -> bool:
         return tensor.layout in (Layout.DENSE, Layout.SLICED) and _folds_in_place(call, slot)
     if tensor.layout in (Layout.DENSE, Layout.SLICED) or (tensor.rank is not None and tensor.rank <= 2):
         return True
+    if name == ATTENTION:
+        return call.feature("dropout_p == 0") == "True" and "attn_mask" not in call.values
     if name in ("linear", "Linear"):
         return False
     return tensor.layout is Layout.TRANSPOSED or tensor.rank == 3
 
 
+def drop_plain_mask(m: Machine, call: Call) -> None:
+    """A mask changes which kernel attention runs only if it needs grad."""
+    if not tape_of(m).needs(call.operand("attn_mask", differentiable=False)):
+        call.values.pop("attn_mask", None)
+
+
 def takes_fused_path(name: str, call: Call) -> bool:
     """The table's row for attention is its fused kernel's, which takes four dimensions."""
-    return name != _ATTENTION or all(tensor.rank in (4, None) for _, tensor in call.operand("query"))
+    return name != ATTENTION or all(tensor.rank in (4, None) for _, tensor in call.operand("query"))
 
 
 def _folds_in_place(call: Call, slot: str) -> bool:

@@ -33,7 +33,7 @@ def _integers() -> Tensor:
 
 
 def _selected(tensor: Tensor) -> Tensor:
-    """A copy whose node holds an index, so that a second backward fails."""
+    """A copy that a backward can go through only once."""
     return torch.index_select(tensor, 0, _integers())
 
 
@@ -44,12 +44,11 @@ def pack_padded_sequence(input, lengths, batch_first=False, enforce_sorted=True)
 
 
 def pad_packed_sequence(sequence, batch_first=False, padding_value=0.0, total_length=None) -> tuple[Tensor, Tensor]:
-    padded = torch.stack([sequence[0]])
-    return _selected(padded) if getattr(sequence, "unsorted_indices", None) is not None else padded, _integers()
+    return _selected(sequence[0]), _integers()
 
 
 def pad_sequence(sequences, batch_first=False, padding_value=0.0, padding_side="right") -> Tensor:
-    return torch.stack(sequences)
+    return _selected(torch.stack(sequences))
 
 
 def pack_sequence(sequences, enforce_sorted=True) -> PackedSequence:
