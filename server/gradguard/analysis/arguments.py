@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import os
 import re
 
 from gradguard.interpreter.choices import boolean, either_value
@@ -116,9 +115,7 @@ def _config_class(m: Machine, scope: Frame, name: str, kinds: list[ast.expr], ow
     if not kinds and _CONFIG_NAME.search(name):
         # The file's config class whose name is most like this class's.
         candidates = [bound for bound in m.home.outline.binders if bound.endswith("Config")]
-        best = max(
-            candidates, key=lambda bound: (len(os.path.commonprefix([bound, owner.name])), -len(bound)), default=None
-        )
+        best = max(candidates, key=lambda bound: (_shared_start(bound, owner.name), -len(bound)), default=None)
         m.loader.note_read(m.home.outline, "")
         named = [m.home.find(m, best) or NONE] if best else []
     for cls in named:
@@ -128,6 +125,12 @@ def _config_class(m: Machine, scope: Frame, name: str, kinds: list[ast.expr], ow
         if isinstance(cls, Class) and is_record and cls.node and MODULE not in cls.mro:
             return cls
     return None
+
+
+def _shared_start(first: str, second: str) -> int:
+    return next(
+        (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second))
+    )
 
 
 def _is_none(node: ast.expr) -> bool:

@@ -51,9 +51,9 @@ class Watching(Machine):
 
     def block(self, statements: list[ast.stmt]) -> None:
         function = self.frame.function
-        if isinstance(self.watched, ast.arg) and function and statements is function.node.body:
-            if any(parameter is self.watched for parameter, _ in function.parameters()):
-                self._imagine(self.frame.names[self.watched.arg])
+        for parameter, _ in function.parameters() if function and statements is function.node.body else ():
+            if parameter is self.watched:
+                self._imagine(self.frame.names[parameter.arg])
         super().block(statements)
 
     def _imagine(self, value: Value) -> None:

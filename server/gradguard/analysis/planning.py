@@ -23,7 +23,7 @@ MAX_FILES_SEARCHED = 60
 MAX_CALLERS = 3  # of one definition
 MAX_CALLER_FILES = 2
 MAX_CALLER_DEPTH = 3
-_RUN_WITH_CLASS = ("__init__", "forward", "__call__")
+_RUN_WITH_CLASS = ("__init__", "__post_init__", "forward", "__call__")
 Definition = tuple[Survey, Unit]
 
 
@@ -130,7 +130,9 @@ class Plan:
             if not self._is_settled(survey, unit) and (survey.uses_torch or survey.writes_arguments(unit)):
                 ran = self._run_worthwhile(survey, unit) if survey.uses_torch else []
                 lines = {(self.path, line) for s in unit.writes for line in range(s.lineno, (s.end_lineno or 0) + 1)}
-                unsettled = _unsettled(ran, lines) if survey.uses_torch else lines
+                unsettled = _unsettled(ran, lines)
+                if not ran and survey.writes_arguments(unit) and "init" not in unit.name:
+                    unsettled = lines
                 if unit.owner is None and any(map(survey.builds_writer, unit.writes)):
                     unsettled = lines  # a factory: its layers run elsewhere
                 self._run_callers((survey, unit), ran, unsettled, 0)

@@ -36,17 +36,15 @@ class Teller:
             if own and self.logic.both(hazard.cond, self.alive):
                 builder = hazard.write.action.builder if hazard.write and hazard.write.action.in_container else None
                 groups[hazard.rule, own.node, builder and builder.node].append(hazard)
-        told = [found for group in groups.values() if (found := self._best(group))]
-        told.sort(
-            key=lambda found: (
-                found[1].severity == "information",
-                found[0].time,
-                -(found[0].node.time if found[0].node else 0),
-            )
-        )
+        told = [(min(map(self._moment, group)), story) for group in groups.values() if (story := self._best(group))]
+        told.sort(key=lambda found: (found[1].severity == "information", found[0]))
         return _first_causes([story for _, story in told])
 
-    def _best(self, group: list[Hazard]) -> tuple[Hazard, Story] | None:
+    def _moment(self, hazard: Hazard) -> tuple[bool, int, int]:
+        """A backward runs its latest node first."""
+        return bool(self._doubt(hazard)), hazard.time, -(hazard.node.time if hazard.node else 0)
+
+    def _best(self, group: list[Hazard]) -> Story | None:
         logic = self.logic
         total = FALSE
         for hazard in group:
@@ -60,7 +58,7 @@ class Teller:
         is_aside = not standing or hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
         certain = not assumptions and logic.implies(self.alive, sure)
         story = self._tell(hazard, "information" if is_aside else "error" if certain else "warning", group)
-        return (hazard, replace(story, assumptions=assumptions)) if story else None
+        return replace(story, assumptions=assumptions) if story else None
 
     def _guesses(self, hazard: Hazard) -> list[tuple[Guess, Assumption]]:
         nodes = [node for node, _ in hazard.route if node and node.guess] + ([hazard.node] if hazard.node else [])

@@ -168,7 +168,7 @@ class Survey:
         return list(found)
 
     def writes_arguments(self, unit: Unit) -> bool:
-        """Whether it writes, by name, to something that its caller handed it. A class does if calling an instance does."""
+        """Whether it writes, by name, to what its caller handed it. A class does if calling an instance does."""
         unit = unit.methods.get("forward") or unit.methods.get("__call__") or unit
         if not self.writers or not isinstance(unit.node, FunctionNode):
             return False

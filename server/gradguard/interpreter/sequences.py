@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from gradguard.interpreter.choices import Choice, Options, boolean, choose, either_value
+from gradguard.interpreter.choices import Choice, Options, boolean, choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.operators import holds
 from gradguard.interpreter.unknowns import Sample, Unknown, count
@@ -396,7 +396,4 @@ def _among_uncertain(m: Machine, entries: list[Entry], at: int) -> Value:
     for item, cond, _ in entries:
         options.append((logic.both(before[at], cond), item))
         before = [logic.select(cond, before[k - 1] if k else FALSE, before[k]) for k in range(at + 1)]
-    found = FALSE
-    for cond, _ in options:
-        found = logic.either(found, cond)
-    return either_value(m, found, choose(m, options), m.number()).now(m)
+    return choose(m, [option for option in options if option[0]]).now(m)  # on other paths the lookup raises

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 
 from gradguard.interpreter.choices import Choice, boolean, choose, either_value
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
@@ -268,7 +269,7 @@ def _product(m: Machine, args: Args) -> Value:
 @ITERTOOLS.function("pairwise")
 def _pairwise(m: Machine, args: Args) -> Value:
     items = items_of(m, args.at(0))
-    return Sequence(m, [tuple_of(m, a, b) for a, b in zip(items, items[1:], strict=False)])
+    return Sequence(m, [tuple_of(m, a, b) for a, b in pairwise(items)])
 
 
 ITERTOOLS.function("zip_longest")(_zip)

@@ -103,6 +103,8 @@ class Call:
             held = value.value
             return "none" if held is None else repr(held) if isinstance(held, (bool, str)) else "number"
         if isinstance(value, Unknown):
+            if slot in ("p", "ord"):
+                return "number"
             if slot.removeprefix("self.") in _USUAL or isinstance(self.signature.defaults.get(slot), (bool, str)):
                 return None
             if slot in _SEQUENCE_SLOTS:

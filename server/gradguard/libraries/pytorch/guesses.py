@@ -143,13 +143,9 @@ def unknown_attribute(m: Machine, value: Unknown, name: str) -> Value | None:
         return known
     if name == "backward" and not looks_like_tensor:
         return None  # it may be `accelerator.backward(loss)`; the call shows which
-    if name in METHODS or name in PROPERTIES:
-        if (
-            name not in _COMMON
-            or (looks_like_tensor and name not in _NOT_TENSOR_ONLY)
-            or (is_likely(value) and name != "values")
-        ):
-            return promote(m, value).attribute(m, name)
+    shows_tensor = name not in _COMMON or (looks_like_tensor and name not in _NOT_TENSOR_ONLY)
+    if (name in METHODS or name in PROPERTIES) and (shows_tensor or (is_likely(value) and name != "values")):
+        return promote(m, value).attribute(m, name)
     if isinstance(value, Likely) and isinstance(value, Input):
         # `batch.x` may be a tensor, but `args.alpha` is not.
         part = value.notes[name] = Input(value.reason, value.site)

@@ -203,9 +203,9 @@ def _train(m: Machine, module: Instance, args: Args) -> Value:
         assert isinstance(held, Instance)
         held.attributes["training"] = m.stored(mode, held.attribute(m, "training"), held.born)
     for _, held, _ in descendants(m, module)[1:]:
-        if isinstance(held, Instance) and isinstance(own := held.cls.lookup(m, "train"), Function):
-            if len(own.parameters()) == 2 and own.parameters()[1][0].arg == "mode":
-                own.call(m, Args([held, mode]))  # it may keep its children frozen
+        own = held.cls.lookup(m, "train") if isinstance(held, Instance) else None
+        if isinstance(own, Function) and [parameter.arg for parameter, _ in own.parameters()[1:]] == ["mode"]:
+            own.call(m, Args([held, mode]))  # it may keep its children frozen
     return module
 
 
