@@ -17,7 +17,14 @@ from gradguard.interpreter.values import NONE, Args, Bound, Const, Value, is_non
 from gradguard.libraries.python.contexts import Managed
 from gradguard.libraries.python.records import DATACLASS_CONSTRUCTOR, Field, declared_fields
 from gradguard.libraries.pytorch.modules import MODULE
-from gradguard.libraries.pytorch.tensors import Input, LikelyInput, argument_tensor, assume_grad, is_scalar_name
+from gradguard.libraries.pytorch.tensors import (
+    Input,
+    LikelyInput,
+    TensorsInput,
+    argument_tensor,
+    assume_grad,
+    is_scalar_name,
+)
 
 _OPT_IN = re.compile(r"in_?place")
 _RATE = re.compile(r"drop(?!_?path|_?block)")
@@ -195,9 +202,8 @@ def _input(
         return None
     if kinds and not holds_tensors and all(label_of(kind) in _SCALARS | _COLLECTIONS | {"ndarray"} for kind in kinds):
         return m.number()
-    value = (LikelyInput if holds_tensors or (is_forward and not kinds) else Input)(
-        "an argument that no caller shows", site
-    )
+    kind = TensorsInput if holds_tensors else LikelyInput if is_forward and not kinds else Input
+    value = kind("an argument that no caller shows", site)
     value.label = name if not (first and is_forward and is_scalar_name(name)) else "input"
     value.facts["==", None] = 0
     return value
@@ -206,5 +212,5 @@ def _input(
 def _tensor(m: Machine, name: str, site: Site, kind: str) -> Value:
     tensor = argument_tensor(m, name, site)
     tensor.family = {"LongTensor": "int", "IntTensor": "int", "BoolTensor": "bool"}.get(kind, tensor.family)
-    assume_grad(tensor)
+    assume_grad(m, tensor)
     return tensor

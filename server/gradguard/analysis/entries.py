@@ -16,20 +16,31 @@ from gradguard.interpreter.objects import Class, Wrapped
 from gradguard.interpreter.values import Args, Value, is_none
 from gradguard.libraries.pytorch.engine import FUNCTION
 from gradguard.libraries.pytorch.modules import is_module
-from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
 from gradguard.libraries.stub_modules import stub
 
 # No loss is assumed of code whose name says that it serves inference, data or checkpoints.
 _NOT_TRAINED = re.compile(
     r"(?i:post_?process|pre_?process|generat(e|ion)|predict(?!or|ion)|infer|eval(?!uate_actions)|visuali|beam|"
-    r"(^|_)(test|valid\w*|draw|plot|show|convert|load|save|export|init\w*|reset|fuse|prune|collate|tokenize|nms)(_|$))|"
-    r"(Processor|ProcessorFast|Warper|Criteria|Collator\w*|Dataset|Cache|Pipeline|Extractor|Metric|Callback|Quantizer)\."
+    r"(^|_|\.)(test|valid\w*|draw|plot|show|convert|load|save|export|init\w*|reset|fuse|prune|collate|tokenize|nms)(_|\.|$))|"
+    r"(Processor|ProcessorFast|Warper|Criteria|Collat\w*|Dataset|Cache|Pipeline|Extractor|Metric|Callback|Quantizer)\."
 )
 
 
-def is_trained(label: str) -> bool:
-    return not _NOT_TRAINED.search(label)
+_RETURNS = re.compile(r"\b(return (?!None)|yield )")
+
+
+_DATA_FILE = re.compile(
+    r"(^|_)(transforms|data|datasets?|io|(pre|post|image_|video_)?process(ing|ors?)|tokeniz\w+|convert|generation|"
+    r"metrics?|visuali\w+|feature_extraction|quantiz\w+|optim|export|demo|inference)(_|$)"
+)
+
+
+def is_trained(entry: Entry) -> bool:
+    """A module's `forward` always is. Other code is, unless its name, or its file's or its folders', says otherwise."""
+    names = (entry.path.stem, *(folder.name for folder in entry.path.parents[:3] if (folder / "__init__.py").exists()))
+    return not (_NOT_TRAINED.search(entry.label + ".") or any(map(_DATA_FILE.search, names)))
 
 
 class Entry(NamedTuple):
@@ -94,7 +105,11 @@ class Start:
                     tape.digest.observe(tensors_in(m, value))
             return tensors_in(m, result)
 
-        if not is_forward and not is_trained(self.entry.label):
+        text = function.scope.module.outline.text_of(function.node) if function else "return "
+        trains = "backward(" in text
+        # What a training loop is handed is data, and a routine that returns nothing is run with grad off.
+        run_of(m).inputs_need_grad = not trains and (is_forward or bool(_RETURNS.search(text)))
+        if not (is_forward and self.is_module) and not is_trained(self.entry) and not trains:
             tape.grad_enabled = FALSE
             once()
             return
@@ -122,5 +137,5 @@ def _has_expanded(tape: Tape) -> bool:
 
 def _any_input(m: Machine) -> Value:
     tensor = argument_tensor(m, "input", None)
-    assume_grad(tensor)
+    assume_grad(m, tensor)
     return tensor

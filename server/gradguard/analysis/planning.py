@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from gradguard.analysis.entries import Entry, is_trained
@@ -23,6 +24,7 @@ MAX_FILES_SEARCHED = 60
 MAX_CALLERS = 3  # of one definition
 MAX_CALLER_FILES = 2
 MAX_CALLER_DEPTH = 3
+MAX_FAILING_FUNCTIONS = 4
 _RUN_WITH_CLASS = ("__init__", "__post_init__", "forward", "__call__")
 Definition = tuple[Survey, Unit]
 
@@ -40,11 +42,27 @@ class Plan:
             self._run_definitions()
 
     def stories(self) -> list[Story]:
-        return [
-            story
+        told = [
+            (entry, story)
             for entry, outcome in self.ran.items()
             for story in outcome.stories
             if (entry, _line_of(story)) not in self.overridden
+        ]
+        # A file in which function after function would fail with grad on was not written for it.
+        failing = {
+            self.survey.unit_at(line)
+            for entry, story in told
+            if entry.kind in ("function", "method") and story.severity == "warning" and story.backward is None
+            for path, line in [_line_of(story)]
+            if path == self.path
+        }
+        if len(failing) < MAX_FAILING_FUNCTIONS:
+            return [story for _, story in told]
+        return [
+            replace(story, severity="information")
+            if entry.kind in ("function", "method") and not story.backward
+            else story
+            for entry, story in told
         ]
 
     def entries_for(self, survey: Survey, unit: Unit) -> Iterator[Entry]:
@@ -75,7 +93,9 @@ class Plan:
         return unit.name in seen or "training_step" in methods
 
     def _run_worthwhile(self, survey: Survey, unit: Unit) -> list[Outcome]:
-        return [self._run(e) for e in self.entries_for(survey, unit) if e.kind == "class" or is_trained(e.label)]
+        trains = "backward" in survey.words(unit)
+        entries = self.entries_for(survey, unit)
+        return [self._run(entry) for entry in entries if trains or _runs_forward(entry, unit) or is_trained(entry)]
 
     def _run(self, entry: Entry) -> Outcome:
         if entry not in self.ran:
@@ -204,6 +224,11 @@ class Plan:
                 if other and name in other.units and other.writes_arguments(other.units[name]):
                     found += survey.mentioning(name)[:MAX_CALLERS]
         return found
+
+
+def _runs_forward(entry: Entry, unit: Unit) -> bool:
+    """Whether it may be a module's. One that only has `__call__` is not."""
+    return entry.kind == "class" and ("__call__" not in unit.top.methods or "forward" in unit.top.methods)
 
 
 def _line_of(story: Story) -> Line:

@@ -26,8 +26,8 @@ from gradguard.rules.story import Story
 
 _log = logging.getLogger(__name__)
 Line = tuple[Path, int]
-# In steps of the interpreter, so that results repeat. A long file earns more.
-BUDGETS = {"script": 600_000, "class": 60_000, "function": 30_000, "method": 40_000}
+# In steps of the interpreter, so that results repeat. A long definition earns more.
+BUDGETS = {"script": 600_000, "class": 40_000, "function": 15_000, "method": 25_000}
 STEPS_PER_LINE = 40
 MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
 
@@ -131,7 +131,9 @@ def execute(
     home = Module(outline, "__main__" if is_script else entry.path.stem, folder, lazy=not is_script)
     reader, catalog = Reader(files, outline), Catalog()
     reader.names[entry.path].add("*")
-    budget = BUDGETS[entry.kind] + STEPS_PER_LINE * len(outline.source.lines)
+    unit = files.survey(entry.path).units.get(entry.name)
+    lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
+    budget = BUDGETS[entry.kind] + STEPS_PER_LINE * lines
     m = machine(home, reader, catalog, Logic(), budget)
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)

@@ -52,6 +52,9 @@ _DRIVING = frozenset(
     {"backward", "manual_backward", "grad", "step", "load_state_dict", "flatten_parameters", "inference_mode"}
 )
 _FLAGGED = re.compile(r"LU6?$|Dropout|dropout|lu6?$|Hard|Mish|Threshold")
+_BUILDS = re.compile(r"^__init__$|^_*(make|build|create)_(\w*_)?(layer|stage|block|stem|model|net)s?$")
+_MAKES_TENSOR = re.compile(r"torch\.|Parameter|weight|bias")
+_NUMBER = re.compile(r"-?[\d.]+ *(#.*)?")
 _INITIALISERS = frozenset({"normal_", "zero_", "fill_", "uniform_"})
 _NOT_TENSORS = (ast.List, ast.Tuple, ast.Dict, ast.JoinedStr, ast.ListComp, ast.DictComp)
 
@@ -116,7 +119,9 @@ class Survey:
             line, position = line + text.count("\n", position, start), start
             for statement in self._statements_at(line):
                 if statement not in found:
-                    found[statement] = _may_write(statement) and not self._fills_container(statement)
+                    found[statement] = _may_write(statement) and not (
+                        self._fills_container(statement) or self._counts(statement)
+                    )
         statements = [statement for statement, writes in found.items() if writes]
         for statement in statements:
             if unit := self.unit_at(statement.lineno):
@@ -193,6 +198,20 @@ class Survey:
         made = len(re.findall(_CONTAINER.format(held.id), text))
         others = any(map(_is_writing, _header_nodes(statement)))
         return 0 < made >= len(re.findall(rf"\b{held.id}\b[^=\n\[.(]* = ", text)) and not others
+
+    def _counts(self, statement: ast.stmt) -> bool:
+        """`stride *= 2` where a model is put together, or `seen += 1` after `seen = 0`."""
+        unit = self.unit_at(statement.lineno)
+        if not isinstance(statement, ast.AugAssign) or unit is None or not isinstance(statement.target, ast.Name):
+            return False
+        if any(map(_is_writing, _header_nodes(statement))):
+            return False
+        values = re.findall(rf"\b{statement.target.id}(?:: [^=\n]+)? = (.*)", self.outline.text_of(unit.node))
+        if _BUILDS.search(unit.name):
+            return not any(_MAKES_TENSOR.search(value) for value in values)
+        change = statement.value
+        is_number = isinstance(change, ast.Constant) or label_of(change) in ("len", "item", "size", "shape", "numel")
+        return is_number and bool(values) and all(_NUMBER.fullmatch(value) for value in values)
 
     def _statements_at(self, line: int) -> Iterator[ast.stmt]:
         pending = [self.outline.tree.body]

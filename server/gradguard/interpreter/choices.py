@@ -105,6 +105,9 @@ class Choice(Value):
             return live[0][1]
         known = [(cond, series) for cond, series in live if not series.assumed]
         live = known or live
+        has_runs = any(series.marks and len(series.marks) < series.length for _, series in live)
+        if has_runs and any(series.marks != live[0][1].marks for _, series in live):
+            return _in_turn(m, live)
         marks = {index for _, s in live for index in s.marks or ([0, s.length - 1] if s.length else [])}
         marks.update(index for _, s in live if s.length <= m.short_loop for index in range(s.length))
 
@@ -130,6 +133,19 @@ class Choice(Value):
 
     def stand_in(self, m: Machine) -> Value:
         return choose(m, [(cond, value.stand_in(m)) for cond, value in self.options])
+
+
+def _in_turn(m: Machine, options: list[tuple[Cond, Series]]) -> Series:
+    """Lists whose skipped stretches do not line up are gone through one after the other."""
+    items = [
+        (cond, series, index) for cond, series in options for index in series.marks or range(min(series.length, 2))
+    ]
+
+    def present(position: int) -> Cond:
+        cond, series, index = items[position]
+        return m.logic.both(cond, series.present(index) if series.present else TRUE)
+
+    return Series(len(items), lambda at: items[at][1].at(items[at][2]), list(range(len(items))), present)
 
 
 def choose(m: Machine, options: Options) -> Value:

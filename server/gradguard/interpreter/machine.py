@@ -80,7 +80,7 @@ class Machine:
         self.path: Cond = TRUE  # the paths that get here
         self.loop_pass: Pass | None = None
         self.steps = 0
-        self.short_loop = 4  # a loop of at most this many passes runs as it is
+        self.short_loop = 3  # a loop of at most this many passes runs as it is
         self.expected_length: int | None = None  # while the right side of `a, b, c = ...` is evaluated
         self.assigning: ast.Subscript | None = None  # the target, while an item is assigned
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class TorchRun:
     tape: Tape
     version: tuple[int, int] | None
+    inputs_need_grad: bool = True
     modules_built: int = 0
     called: dict[Class, bool] = field(default_factory=dict)  # modules that ran, and whether ever with grad on
     containers: list[Site] = field(default_factory=list)  # the Sequentials being run

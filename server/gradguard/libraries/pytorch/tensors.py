@@ -15,7 +15,7 @@ from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown, count
 from gradguard.interpreter.values import Args, Bound, Const, Method, NativeCode, Series, Value
 from gradguard.libraries import table
-from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.run import run_of, tape_of
 
 TENSOR = Class("Tensor")
 PARAMETER = Class("Parameter", [TENSOR])
@@ -111,6 +111,17 @@ class LikelyInput(Input, Likely):
     __slots__ = ()
 
 
+class TensorsInput(Input):
+    """An argument that is annotated as a collection of tensors."""
+
+    __slots__ = ()
+
+    def new_part(self, label: str = "") -> Unknown:
+        part = LikelyInput(self.reason, self.site)
+        part.owner, part.label = self, label or self.label
+        return part
+
+
 def tensor_method(*names: str) -> Callable[[NativeCode], NativeCode]:
     def register(code: NativeCode) -> NativeCode:
         METHODS.update(dict.fromkeys(names, Method(code)))
@@ -146,7 +157,9 @@ def argument_tensor(m: Machine, name: str, site: Site | None) -> TensorValue:
     return made
 
 
-def assume_grad(made: Tensor) -> None:
+def assume_grad(m: Machine, made: Tensor) -> None:
+    if not run_of(m).inputs_need_grad:
+        return
     if made.family is None and not _MASK.search(made.operation) and made.node is None and not made.memory.writes:
         made.family, made.needs, made.node = "float", TRUE, Node(made.site, 0, "argument", TRUE, [])
 
@@ -184,7 +197,7 @@ def promote(m: Machine, value: Unknown, differentiable: bool = True) -> TensorVa
     """Its use shows that the unknown is a tensor."""
     made = value.became = shadow_of(m, value)
     if isinstance(value, Input) and differentiable:
-        assume_grad(made)
+        assume_grad(m, made)
     return made
 
 
@@ -211,6 +224,8 @@ def operand_of(m: Machine, value: Value | None, certain: bool = False, different
     if isinstance(value, Choice):
         both = m.logic.both
         return [(both(c, inner), t) for c, v in value.options for inner, t in operand_of(m, v, certain, differentiable)]
+    if isinstance(value, TensorsInput):
+        return operand_of(m, value.item(m, Const(0)), certain, differentiable)
     if isinstance(value, Unknown) and not value.plain:
         if certain or is_likely(value):
             return [(TRUE, promote(m, value, differentiable))]

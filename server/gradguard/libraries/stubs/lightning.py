@@ -21,7 +21,7 @@ def _any_batches() -> DataLoader:
 
 
 class _Service:
-    """What is not spelt out logs, saves or describes the cluster, and touches no graph."""
+    """What is not spelt out logs, saves or describes the cluster: like a logger, it touches no graph."""
 
     is_global_zero = True
 
@@ -60,12 +60,21 @@ TQDMProgressBar = RichProgressBar = ModelCheckpoint
 class _Hyperparameters:
     def __init__(self, values):
         self._values = values
+        self._rest = logging.getLogger()
 
     def __getattr__(self, name: str):
         # A namespace or a dictionary may have been saved in place of the arguments.
-        return self._values.get(name, getattr(logging.getLogger(), name))
+        return self._values.get(name, getattr(self._rest, name))
 
-    __getitem__ = __getattr__
+    def __getitem__(self, name: str):
+        return getattr(self, name)
+
+    def __setitem__(self, name: str, value) -> None:
+        setattr(self, name, value)
+
+    def update(self, *others, **named) -> None:
+        for other in (*others, named):
+            self._values.update(other)
 
     def get(self, name: str, default=None):
         return self[name]
@@ -83,7 +92,7 @@ class LightningModule(torch.nn.Module, _Hooks):
     automatic_optimization = True
     prepare_data = configure_model = configure_optimizers = configure_gradient_clipping = clip_gradients = _nothing
     train_dataloader = val_dataloader = test_dataloader = predict_dataloader = _nothing
-    training_step = validation_step = test_step = _nothing
+    validation_step = test_step = _nothing
     save_hyperparameters = LightningDataModule.save_hyperparameters
 
     device = property(lambda self: self.trainer.device)
@@ -97,7 +106,7 @@ class LightningModule(torch.nn.Module, _Hooks):
         self.trainer = Trainer()
 
     def log(self, *args, **kwargs) -> None:
-        print(*args)
+        self.trainer.logger.log(*args)
 
     log_dict = print = log
 
