@@ -15,14 +15,14 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
       await code.open("model.py");
       const hover = await code.readHover("Needed:");
       assert.match(hover, /Saved:.*self\.relu[^]*Written:.*out \+= x[^]*Needed:.*loss\.backward\(\)/);
-      await code.screenshot("script");
-      await code.screenshot("hover", { x: 322, y: 35, width: 778, height: 550 });
       await code.applyFirstFix();
       await code.line("out = out + x").waitFor();
       await code.squiggles.waitFor({ state: "detached" });
       await code.page.keyboard.press("Control+z");
       await code.squiggles.waitFor();
     });
+
+    await t.test("once proved, the fixes are in the hover", () => code.screenshotWholeHover("Compute a new tensor"));
 
     await t.test("a copied error is traced to its write", async () => {
       await code.page.evaluate((text) => navigator.clipboard.writeText(text), ERROR);

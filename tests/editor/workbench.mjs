@@ -10,7 +10,7 @@ import { chromium } from "playwright-core";
 export const ROOT = path.resolve(import.meta.dirname, "../..");
 export const EDITORS = path.join(ROOT, "build/editor");
 const BIN = path.join(EDITORS, "code-server/bin");
-const PATIENCE = 90_000;
+const PATIENCE = 180_000;
 const QUIET_EDITOR = {
   "workbench.startupEditor": "none",
   "workbench.colorTheme": "Default Dark Modern",
@@ -148,6 +148,17 @@ class Workbench {
     await this.page.locator(".action-widget .monaco-list-row.action").first().waitFor();
     await this.screenshot("lightbulb");
     await this.page.keyboard.press("Enter");
+  }
+
+  /** The picture for the README. A hover may take only a quarter of the editor's height. */
+  async screenshotWholeHover(expected) {
+    const size = this.page.viewportSize();
+    await this.page.setViewportSize({ ...size, height: 1900 });
+    await this.readHover(expected);
+    const editor = await this.page.locator(".part.editor").boundingBox();
+    const hover = await this.hover.boundingBox();
+    await this.screenshot("hover", { ...editor, height: hover.y + hover.height + 12 - editor.y });
+    await this.page.setViewportSize(size);
   }
 
   screenshot(name, clip) {

@@ -99,7 +99,7 @@ class Checker:
             apply()
 
         self._worker.submit(Priority.CHANGE, job, subject and ("change", subject))
-        self._worker.submit(Priority.IDLE, gc.collect, "collect")
+        self._worker.submit(Priority.TIDY, gc.collect, "collect")
 
     def _reset(self, setup: Setup) -> None:
         self.projects.reset(setup)
@@ -124,8 +124,7 @@ class Checker:
         self._queue(dependants | self._dependants(path) | {path})
 
     def _reread(self, paths: list[Path]) -> None:
-        for path in paths:
-            self.projects.changed_on_disk(path)
+        self.projects.changed_on_disk(paths)
         # A new file may be a module that was missing, so `depends_on` cannot know who cares.
         self._queue(self._shown())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from os.path import commonpath
 from pathlib import Path
 
 from gradguard.analysis import Workspace
@@ -19,6 +20,8 @@ from gradguard.source.text import Source, SourceError
 
 # Projects with no open file that stay in memory, so that closing a project's last tab costs no new scan.
 MOST_IDLE_PROJECTS = 2
+# Past this, as after a checkout or an installation, it is quicker to forget the folder that holds them all.
+MOST_SINGLE_CHANGES = 20
 
 
 class Projects:
@@ -32,7 +35,7 @@ class Projects:
 
     def reset(self, setup: Setup) -> None:
         self.setup = setup
-        self._roots.clear()
+        self._roots = {path: None for path, document in self.documents.items() if not document.on_disk}
         self._workspaces.clear()
 
     def workspace(self, path: Path) -> Workspace:
@@ -60,6 +63,8 @@ class Projects:
         """While a text does not parse, the analysis keeps its last version that did."""
         path, before = document.path, self._layouts.get(document.path)
         self.documents[path] = document
+        if not document.on_disk:
+            self._roots[path] = None
         if document.is_notebook:
             self._use(_notebook_layout(document, before))
             return
@@ -76,11 +81,14 @@ class Projects:
         self._roots.pop(path, None)
         for workspace in self._workspaces.values():
             workspace.set_text(path, None)
-            workspace.changed_on_disk(path)
 
-    def changed_on_disk(self, path: Path) -> None:
+    def changed_on_disk(self, paths: list[Path]) -> None:
+        if len(paths) > MOST_SINGLE_CHANGES:
+            drives = {path.anchor for path in paths}
+            paths = [Path(commonpath([path for path in paths if path.anchor == drive])) for drive in drives]
         for workspace in self._workspaces.values():
-            workspace.changed_on_disk(path)
+            for path in paths:
+                workspace.changed_on_disk(path)
 
     def layouts(self, workspace: Workspace, paths: Iterable[Path]) -> dict[Path, Layout]:
         """Of these files, and of every open one."""
@@ -96,15 +104,20 @@ class Projects:
         path = layout.source.path
         before, self._layouts[path] = self._layouts.get(path), layout
         if before is None or before.source.text != layout.source.text:
-            # Every project, because one may import another's files.
             for workspace in self._workspaces.values():
-                workspace.set_text(path, layout.source.text)
+                self._give(workspace, layout.source)
+
+    def _give(self, workspace: Workspace, source: Source) -> None:
+        """One project may import another's files. But looking into a package must not make it the project's own."""
+        root = self._root(source.path)
+        is_shared = root is not None and not any(part.endswith("-packages") for part in source.path.parts)
+        if is_shared or root == workspace.root:
+            workspace.set_text(source.path, source.text)
 
     def _root(self, path: Path) -> Path | None:
         if path not in self._roots:
-            folder, document = self.setup.folder_of(path), self.documents.get(path)
-            made_up = document is not None and not document.on_disk
-            self._roots[path] = None if made_up else project_root(path, folder.path if folder else None)
+            folder = self.setup.folder_of(path)
+            self._roots[path] = project_root(path, folder.path if folder else None)
         return self._roots[path]
 
     def _create(self, root: Path | None) -> Workspace:
@@ -117,8 +130,8 @@ class Projects:
             self._warn(f"{environment.problem}. Installed packages are not read.")
         workspace = Workspace(root, settings, environment)
         workspace.cancelled = self._cancelled
-        for path, layout in self._layouts.items():
-            workspace.set_text(path, layout.source.text)
+        for layout in self._layouts.values():
+            self._give(workspace, layout.source)
         return workspace
 
     def _drop_idle(self) -> None:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import gc
 import logging
+import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from lsprotocol import types
 
 from gradguard.lsp import actions, commands, hovers
 from gradguard.lsp.options import path_of
 from gradguard.lsp.session import Session
+from gradguard.source.discovery import SUFFIXES
 
 SETTINGS_FILES = ("pyproject.toml", ".gitignore")
 WATCHERS = [
@@ -95,14 +98,17 @@ def files_changed(ls: Session, params: types.DidChangeWatchedFilesParams) -> Non
     changes = [(path, change.type) for change in params.changes if (path := path_of(change.uri))]
     if any(path.name in SETTINGS_FILES for path, _ in changes):
         ls.configure(reload=True)
-    elif paths := [
-        path
-        for path, kind in changes
-        if path.suffix in (".py", ".ipynb", "") and not {".git", "__pycache__"}.intersection(path.parts)
-        # Saving an open file tells us nothing new.
-        if path not in ls.documents or kind != types.FileChangeType.Changed
-    ]:
+    elif paths := [path for path, kind in changes if _may_change_code(ls, path, kind)]:
         ls.checker.changed_on_disk(paths)
+
+
+def _may_change_code(ls: Session, path: Path, kind: types.FileChangeType) -> bool:
+    """A training run writes logs and checkpoints all the time."""
+    if path.suffix in SUFFIXES:
+        return path not in ls.documents or kind != types.FileChangeType.Changed
+    if not {".git", "__pycache__"}.isdisjoint(path.parts):
+        return False
+    return not path.suffix if kind == types.FileChangeType.Deleted else os.path.isdir(path)
 
 
 def script_changed(ls: Session, params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:

@@ -21,8 +21,6 @@ log = logging.getLogger(__name__)
 
 # The interpreter recurses deeply. Windows takes sizes below 256 MiB only.
 STACK_BYTES = (255 if sys.platform == "win32" else 256) * 2**20
-# Idle jobs parse with libcst, which cannot be interrupted, so they wait for a pause in typing.
-IDLE_AFTER_SECONDS = 0.5
 
 
 class Priority(IntEnum):
@@ -34,6 +32,11 @@ class Priority(IntEnum):
     SCAN = 5
     IDLE = 6
     WORKSPACE = 7
+    TIDY = 8
+
+
+# Neither libcst's parser nor the garbage collector can be interrupted, so they wait for a pause in typing.
+SECONDS_AFTER_A_CHANGE = {Priority.IDLE: 0.5, Priority.TIDY: 10.0}
 
 
 @dataclass
@@ -93,13 +96,13 @@ class Worker:
         with self._wake:
             self._running = None
             while True:
-                pause = self._last_change + IDLE_AFTER_SECONDS - time.monotonic()
-                due = [job for job in self._waiting.values() if job.priority is not Priority.IDLE or pause <= 0]
-                if due:
+                quiet = time.monotonic() - self._last_change
+                waits = [(SECONDS_AFTER_A_CHANGE.get(job.priority, 0) - quiet, job) for job in self._waiting.values()]
+                if due := [job for wait, job in waits if wait <= 0]:
                     job = min(due, key=lambda job: (job.priority, job.order))
                     self._running, self._interrupted = self._waiting.pop(job.key), False
                     return job
-                self._wake.wait(pause if self._waiting else None)
+                self._wake.wait(min((wait for wait, _ in waits), default=None))
 
     def _perform(self, job: Job) -> None:
         if job.future.cancelled():
