@@ -14,7 +14,8 @@ _MAX_DEPTH = 20
 
 
 def added_paths(outline: Outline) -> list[Path]:
-    file, found = outline.source.path, []
+    file = outline.source.path
+    folders: list[str | None] = []
     names: dict[str, str | None] = {}
 
     def value(node: ast.expr, depth: int = 0) -> str | None:
@@ -60,13 +61,9 @@ def added_paths(outline: Outline) -> list[Path]:
     for statement in (inner for top in outline.tree.body for inner in nested_statements(top)):
         if isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Name):
             names[target.id] = value(statement.value)
+        elif isinstance(statement, ast.AugAssign) and label_of(statement.target) == "path":
+            folders += map(value, getattr(statement.value, "elts", ()))
         elif isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call) and call.args:
             on_path = isinstance(call.func, ast.Attribute) and label_of(call.func.value) == "path"
-            if (
-                on_path
-                and label_of(call) in ("append", "insert")
-                and (folder := value(call.args[-1]))
-                and "\0" not in folder
-            ):
-                found.append(Path(os.path.normpath(file.parent / folder)))
-    return found
+            folders += [value(call.args[-1])] if on_path and label_of(call) in ("append", "insert") else []
+    return [Path(os.path.normpath(file.parent / folder)) for folder in folders if folder and "\0" not in folder]

@@ -117,11 +117,25 @@ def _target(action: Action) -> Spot | None:
     return argument_spot(action.site, action.argument, form)
 
 
+def _stub_name(site: Site | None) -> str | None:
+    """A stub's operations only stand in for the real ones, so what it saves goes by the name that the user called."""
+    name = None
+    while site is not None and site.frame.module.outline.origin == "stub":
+        if function := site.frame.function:
+            name = function.owner.name if function.owner and function.name == "__init__" else function.name
+        site = site.frame.called_from
+    return name
+
+
 def describe_save(saved: Saved) -> Save | None:
     node = saved.node
     spot = spot_of(node.site)
     operand = argument_spot(node.site, saved.argument, node.called_as)
-    return Save(spot, node.operation, saved.what, operand, spot_of(node.builder)) if spot else None
+    return (
+        Save(spot, _stub_name(node.site) or node.operation, saved.what, operand, spot_of(node.builder))
+        if spot
+        else None
+    )
 
 
 def describe_lost(value: Unknown | None) -> Lost | None:

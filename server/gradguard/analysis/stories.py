@@ -127,6 +127,16 @@ class Teller:
         save = hazard.saved or (
             hazard.node.saved[0] if hazard.node and hazard.node.saved and not hazard.write else None
         )
+        carry = describe_carry(self.m, hazard) if updates and crossing(hazard) else None
+        backward = _describe_backward(hazard.backward)
+        if (
+            backward
+            and carry
+            and hazard.backward
+            and users_site(hazard.backward.site) is not hazard.backward.site
+            and not write
+        ):
+            backward = replace(backward, spot=carry.use or carry.spot)  # a trainer runs it, far from any line to fix
         return Story(
             hazard.rule,
             severity,
@@ -135,9 +145,9 @@ class Teller:
             self.names.aliases(hazard.tensor, hazard.write.action.site if hazard.write else None)
             if hazard.tensor
             else (),
-            _describe_backward(hazard.backward),
+            backward,
             _describe_backward(hazard.freed_by),
-            describe_carry(self.m, hazard) if updates and crossing(hazard) else None,
+            carry,
             self._network(hazard, write.builder.code if write and write.builder else "") if updates else None,
             None if silent else hazard.detail,
             spot_of(hazard.cause),

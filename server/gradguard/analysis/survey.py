@@ -35,6 +35,7 @@ _MAY_WRITE = [
         r"True\)",
         r"inplace",
         r"max_norm",
+        r"def training_step",
         r"operator\.i",
         r"backward\(",
         r"grad\((?<!no_grad\()",
@@ -274,6 +275,8 @@ def _may_write(statement: ast.stmt) -> bool:
             return True
         if any(isinstance(target, ast.Attribute) and target.attr == "data" for target in statement.targets):
             return True
+    if isinstance(statement, FunctionNode) and statement.name == "training_step":
+        return True
     if isinstance(statement, FunctionNode):
         defaults = zip(reversed(statement.args.args), reversed(statement.args.defaults), strict=False)
         return any("inplace" in name.arg and getattr(default, "value", None) is True for name, default in defaults)

@@ -73,8 +73,10 @@ class Module(Value):
         return value.now(m) if value else None
 
     def attribute(self, m: Machine, name: str) -> Value:
-        starred = self.folder and name not in self.outline.binders
-        value = (submodule(m, self.folder, name) if starred and self.folder else None) or self.find(m, name)
+        inner = submodule(m, self.folder, name) if self.folder and name not in self.outline.binders else None
+        # `from .deep import *` may bring a `deep` that hides the module of that name.
+        hides = isinstance(inner, Module) and name in inner.outline.binders and "*" in self.outline.binders
+        value = (self.find(m, name) if hides or inner is None else None) or inner
         if value is None:
             value = self.frame.names[name] = named_unknown(m, "a name that its module does not define", name)
         return value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gradguard.autograd.backward import run_backward
-from gradguard.autograd.tensors import Action, Node, Operand, Restriction, Tensor
+from gradguard.autograd.tensors import Action, Edge, Node, Operand, Restriction, Tensor
 from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.machine import Machine
@@ -139,23 +139,30 @@ def checkpoint(m: Machine, args: Args) -> Value:
     passed = Args(args.positional[1:], {name: value for name, value in args.keywords.items() if name not in own})
     passed.spread = args.spread
     inputs = [(n + 1, operand_of(m, value)) for n, value in enumerate(passed.positional)]
-    first_save, first_write, started = len(tape.saves), len(tape.writes), tape.clock
+    reentrant = constant(args.get(None, "use_reentrant"), True)
+    followed = not passed.spread and not any(isinstance(value, Unknown) for value in passed.positional)
+    if reentrant and followed and not any(tape.needs(operand) for _, operand in inputs if operand):
+        return _without_grad(m, function, passed)  # it is a custom Function of its inputs alone
+    first_save, started = len(tape.saves), tape.tick()
     result = function.call(m, passed)
     inner = tape.saves[first_save:]
-    reentrant = constant(args.get(None, "use_reentrant"), True)
     for saved in inner:
         if saved.tensor.origin().born > started:
             saved.recomputed_after = tape.clock
             saved.unchecked = not reentrant
         elif not any(saved.tensor.memory is tensor.memory for _, operand in inputs for _, tensor in operand):
             saved.unchecked = True
-    rewritten = {write.tensor.memory for write in tape.writes[first_write:]}
     nodes = {
         tensor.base.node for _, tensor in tensors_in(m, result) if tensor.base.node and tensor.base.node.time > started
     }
-    for node in sorted(nodes, key=lambda node: node.time) if inner else ():
+    for last in sorted(nodes, key=lambda node: node.time) if inner else ():
+        node = Node(m.here(), started, "checkpoint", last.when, [])
+        last.edges.append(Edge(TRUE, node, inner[0].tensor, None))
         for position, operand in inputs:
-            tape.save(node, [(c, t) for c, t in operand if t.memory not in rewritten], TRUE, "input", position)
+            tape.save(node, operand, TRUE, "input", position)
+        for saved in node.saved:
+            saved.time = started
+            tape.contested |= bool(saved.tensor.memory.writes)
     return result
 
 

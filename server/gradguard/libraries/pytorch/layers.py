@@ -18,6 +18,7 @@ from gradguard.libraries.pytorch.modules import MODULE, module_method
 from gradguard.libraries.pytorch.operations import apply, call_named
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import fresh, parameter
+from gradguard.libraries.shelves import first_argument
 from gradguard.libraries.stub_modules import stub
 
 _TWO_SIDED = ("kernel_size", "stride", "padding", "dilation", "output_padding", "normalized_shape")
@@ -34,6 +35,8 @@ def layer_class(name: str) -> Class | None:
     if name.startswith("Conv") and not name.startswith("ConvTranspose"):
         convolve = f"torch.nn.functional.{name.lower()}"
         module_method("_conv_forward", cls=cls)(lambda m, module, args: call_named(m, convolve, *args.positional))
+    if name == "SyncBatchNorm":
+        cls.members["convert_sync_batchnorm"] = Native(first_argument)
     if "RNNBase" in layer.bases:
         module_method("flatten_parameters", cls=cls)(_flatten_parameters)
     return cls

@@ -91,7 +91,7 @@ _MODES = {
 }
 _TRANSPARENT = Native(lambda m, args: Transparent())
 _AMP = {
-    "autocast": _TRANSPARENT,
+    "autocast": Native(modes.autocast),
     "GradScaler": SCALER,
     "custom_fwd": Native(as_decorator),
     "custom_bwd": Native(as_decorator),
@@ -99,7 +99,7 @@ _AMP = {
 TORCH.members.update(_MODES | _AMP)
 TORCH.child("amp", _harmless).members.update(_AMP)
 CUDA = TORCH.child("cuda", _harmless)
-CUDA.child("amp", _harmless).members.update(_AMP)
+CUDA.child("amp", _harmless).members.update(_AMP, autocast=Native(modes.cuda_autocast))
 CUDA.function("is_available")(lambda m, args: machine_answer(m, "cuda"))
 for _prefix, _family in _TYPED.items():
     _cls = Class("Tensor", factory=lambda m, cls, args, family=_family: new_tensor(m, args, "Tensor", family))  # type: ignore[misc]

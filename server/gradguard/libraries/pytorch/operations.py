@@ -20,7 +20,14 @@ from gradguard.libraries.pytorch.calls import Call
 from gradguard.libraries.pytorch.dtypes import family_of
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.shapes import Pieces, describe_result, describe_view, lay_out_like
-from gradguard.libraries.pytorch.strides import ATTENTION, check_overlap, drop_plain_mask, is_kept, takes_fused_path
+from gradguard.libraries.pytorch.strides import (
+    ATTENTION,
+    check_overlap,
+    drop_plain_mask,
+    is_cast,
+    is_kept,
+    takes_fused_path,
+)
 from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh, operand_of
 
 _SAME_VALUES = {"truediv": "div", "multiply": "mul", "subtract": "sub", "divide": "div", "true_divide": "div"}
@@ -144,6 +151,11 @@ class _Application:
         if not when:
             return
         argument = self.call.places.get(what)
+        if run_of(self.m).autocast[0] and what != "result":
+            node.holds = self.m.logic.either(node.holds, when)
+            operand = [
+                (self.m.logic.without(cond, is_cast(self.m, self.name, tensor)), tensor) for cond, tensor in operand
+            ]
         if not saved.copies_strided:
             tape.save(node, operand, when, what, argument, saved.sure and takes_fused_path(self.name, self.call))
             return

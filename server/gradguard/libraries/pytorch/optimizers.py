@@ -73,30 +73,35 @@ def _add_group(m: Machine, optimizer: Instance, args: Args) -> None:
         groups.put(m, group)
 
 
-def owned(m: Machine, optimizer: Instance) -> Operand:
-    groups = entries_of(m, optimizer.attribute(m, "param_groups").series(m))
+def _groups(m: Machine, optimizer: Instance) -> list[tuple[Value, Operand]]:
+    groups = [group for group, _, _ in entries_of(m, optimizer.attribute(m, "param_groups").series(m))]
     return [
-        found for group, _, _ in groups for found in operands_of(m, group.item(m, Const("params"))) if found[1].node
+        (group, [found for found in operands_of(m, group.item(m, Const("params"))) if found[1].node])
+        for group in groups
     ]
+
+
+def _setting(m: Machine, group: Value, name: str) -> object:
+    return constant(group.attribute(m, "get").call(m, Args([Const(name)])))
 
 
 @module_method("zero_grad", cls=OPTIMIZER)
 def _zero_grad(m: Machine, optimizer: Instance, args: Args) -> None:
-    clear_gradients(m, [tensor for _, tensor in owned(m, optimizer)], args)
+    clear_gradients(m, [tensor for _, owned in _groups(m, optimizer) for _, tensor in owned], args)
 
 
 def _update(m: Machine, optimizer: Instance, name: str) -> None:
     """A step skips the parameters that have no gradient."""
     tape = tape_of(m)
-    action = Action(m.here(), "step", f"{name}.step", builder=optimizer.site, unrecorded=True)
-    fused = optimizer.attribute(m, "defaults").attribute(m, "get").call(m, Args([Const("fused")]))
-    action.uncounted = "fused" if constant(fused) else None
     every = name == "LBFGS"  # it treats a missing gradient as zero
-    target = [(cond if every else m.logic.both(cond, tensor.has_grad), tensor) for cond, tensor in owned(m, optimizer)]
-    tape.write(target, action)
+    for group, owned in _groups(m, optimizer):
+        action = Action(m.here(), "step", f"{name}.step", builder=optimizer.site, unrecorded=True)
+        action.uncounted = "fused" if _setting(m, group, "fused") else None
+        target = [(cond if every else m.logic.both(cond, tensor.has_grad), tensor) for cond, tensor in owned]
+        tape.write(target, action)
+        if tape.digest:
+            tape.digest.stepped.update(tape.digest.identity(tensor) for cond, tensor in target if cond)
     m.milestones += 1
-    if tape.digest:
-        tape.digest.stepped.update(tape.digest.identity(tensor) for cond, tensor in target if cond)
 
 
 @cache
@@ -119,7 +124,8 @@ def optimizer_class(name: str) -> Class:
 
         evaluate()
         _update(m, optimizer, name)
-        if name == "LBFGS":
+        settings = optimizer.attribute(m, "defaults")
+        if name == "LBFGS" and (_setting(m, settings, "max_iter") != 1 or _setting(m, settings, "line_search_fn")):
             evaluate()
             _update(m, optimizer, name)
         return losses[min(1, len(losses) - 1)]

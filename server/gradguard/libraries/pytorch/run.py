@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, cast
 
 from gradguard.autograd.tape import Tape
-from gradguard.interpreter.conditions import Cond
+from gradguard.interpreter.conditions import FALSE, Cond
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
@@ -21,6 +21,7 @@ class TorchRun:
     tape: Tape
     version: tuple[int, int] | None
     inputs_need_grad: bool = True
+    autocast: tuple[Cond, int] = (FALSE, 0)  # where it is on, and since when
     modules_built: int = 0
     called: dict[Class, bool] = field(default_factory=dict)  # modules that ran, and whether ever with grad on
     containers: list[Site] = field(default_factory=list)  # the Sequentials being run

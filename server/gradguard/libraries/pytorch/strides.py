@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 
 from gradguard.autograd.tensors import Hazard, Layout, Operand, Tensor
+from gradguard.interpreter.conditions import FALSE, Cond
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.values import constant
 from gradguard.libraries.pytorch.calls import Call
-from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.run import run_of, tape_of
 
 _REARRANGES = frozenset(
     ["t", "T", "mT", "transpose", "permute", "view", "reshape", "flatten", "unsqueeze", "squeeze", "detach", "swapaxes"]
 )
 # These refuse any operand that shares memory with their target, even the very same tensor.
 _INDEXED = ("index_", "scatter", "put_")
+_LOW_PRECISION = re.compile(r"(?i)linear|conv|matmul|b?mm|addb?mm|baddbmm|einsum|prelu|multihead|scaled_dot")
+_FULL_PRECISION = re.compile(r"(?i)rand|zeros|ones|tensor|embedding")
 ATTENTION = "scaled_dot_product_attention"
 
 
@@ -29,6 +32,14 @@ def is_kept(name: str, call: Call, slot: str, tensor: Tensor) -> bool:
     if name in ("linear", "Linear"):
         return False
     return tensor.layout is Layout.TRANSPOSED or tensor.rank == 3
+
+
+def is_cast(m: Machine, name: str, tensor: Tensor) -> Cond:
+    """Under autocast, a product saves a low-precision copy of a float32 operand."""
+    enabled, since = run_of(m).autocast
+    origin = tensor.origin()
+    is_full = origin.born <= since or origin.relation != "result" or bool(_FULL_PRECISION.search(origin.operation))
+    return enabled if is_full and _LOW_PRECISION.match(name) else FALSE
 
 
 def drop_plain_mask(m: Machine, call: Call) -> None:
