@@ -11,6 +11,7 @@ from lsprotocol import types
 from pygls.protocol import default_converter
 from pygls.uris import to_fs_path
 
+SERVER = [sys.executable, "-m", "gradguard", "server"]
 PATIENCE = 60
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
@@ -84,7 +85,7 @@ class Editor:
         self.registrations = []
 
     @classmethod
-    async def start(cls, *folders, options=None, command=(sys.executable, "-m", "gradguard", "server"), **declared):
+    async def start(cls, *folders, options=None, **declared):
         def make_client():
             client = pytest_lsp.make_test_lsp_client()
             del client.protocol.fm.features[types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS]
@@ -92,7 +93,7 @@ class Editor:
             client.feature(types.CLIENT_REGISTER_CAPABILITY)(lambda params: editor.registrations.append(params))
             return client
 
-        client = await pytest_lsp.ClientServerConfig(list(command), make_client).start()
+        client = await pytest_lsp.ClientServerConfig(SERVER, make_client).start()
         editor = cls(client, declared.get("encoding", "utf-16"))
         params = types.InitializeParams(
             capabilities(**declared),
@@ -159,9 +160,9 @@ class Editor:
         notebook.cells = new
         self._change(notebook, structure=structure)
 
-    def on_disk(self, path, kind):
-        change = types.FileEvent(path.as_uri(), types.FileChangeType[kind])
-        self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([change]))
+    def on_disk(self, path, kind, *more):
+        changes = [types.FileEvent(each.as_uri(), types.FileChangeType[kind]) for each in (path, *more)]
+        self.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams(changes))
 
     def configure(self, **settings):
         self.client.workspace_did_change_configuration(types.DidChangeConfigurationParams({"gradguard": settings}))

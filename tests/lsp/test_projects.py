@@ -97,6 +97,11 @@ async def test_files_that_change_on_disk_are_read_again(start, tmp_path):
     editor.on_disk(tmp_path / "scripts", "Deleted")
     await editor.squiggles(utils, 0)
 
+    checked_out = write(tmp_path, {f"package/module{number}.py": "" for number in range(50)})
+    train.write_text(THREE_FILES["train.py"])
+    editor.on_disk(train, "Changed", *checked_out)
+    await editor.squiggles(utils, 1)
+
 
 async def test_settings_are_followed_and_a_wrong_one_is_named(start, tmp_path):
     editor, settings = await start(tmp_path), tmp_path / "pyproject.toml"
@@ -125,6 +130,21 @@ async def test_each_root_has_its_own_modules_and_python(start, tmp_path):
 
     editor.configure(python=str(environment))
     await editor.squiggles(without, 1)
+
+
+async def test_looking_into_an_installed_package_changes_no_finding(start, tmp_path):
+    project, environment = tmp_path / "project", tmp_path / "environment"
+    venv.create(environment)
+    [installed] = write(
+        next(environment.glob("**/site-packages")), {"utils.py": "import torch\n" + THREE_FILES["utils.py"]}
+    )
+    _, train = write(project, {name: THREE_FILES[name] for name in ("model.py", "train.py")})
+    editor = await start(project, options={"python": str(environment)})
+    train = editor.open(train)
+    [at_the_call] = await editor.squiggles(train, 1)
+    await editor.squiggles(editor.open(installed))
+    editor.replace(train, ".backward()", ".backward()  # checked again")
+    assert await editor.squiggles(train) == [at_the_call]
 
 
 async def test_a_folder_reached_through_a_link_keeps_its_addresses(start, tmp_path):
