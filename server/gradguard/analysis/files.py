@@ -31,6 +31,8 @@ class Files:
         self._errors: dict[Path, SourceError] = {}
         self._listings: dict[Path, frozenset[str]] = {}
         self._locations: dict[tuple[Path, str], Location | None] = {}
+        self._owned: dict[Path, bool] = {}
+        self._resolved: dict[tuple[str, int, Path], Location | None] = {}
         self._search_paths: dict[Path, list[Path]] = {}
 
     def set_text(self, path: Path, text: str | None) -> None:
@@ -107,10 +109,16 @@ class Files:
             self.text(path)
         return self._stamps[path]
 
+    def is_package(self, folder: Path) -> bool:
+        return "__init__.py" in self._listing(folder)
+
     def is_own(self, path: Path) -> bool:
-        if self.root is not None and path.is_relative_to(self.root):
-            return _INSTALLED.isdisjoint(path.relative_to(self.root).parts)
-        return path in self.open or _INSTALLED.isdisjoint(path.parts)
+        if path not in self._owned:
+            inside = self.root is not None and path.is_relative_to(self.root)
+            self._owned[path] = _INSTALLED.isdisjoint(
+                (path.relative_to(self.root) if inside and self.root else path).parts
+            )
+        return self._owned[path] or path in self.open
 
     def find(self, name: str, importer: Path, installed: bool = True) -> Location | None:
         """A top-level module, as this file would import it."""
@@ -140,14 +148,24 @@ class Files:
             self._locations[key] = location
         return self._locations[key]
 
-    def resolve(self, dotted: str, level: int, importer: Path, installed: bool = False) -> Location | None:
+    def resolve(self, dotted: str, level: int, importer: Path) -> Location | None:
+        """A module of the project."""
+        survey = self._parsed.get(importer)
+        if survey and survey.added_paths:
+            return self._resolve(dotted, level, importer)
+        key = (dotted, level, importer.parent)
+        if key not in self._resolved:
+            self._resolved[key] = self._resolve(dotted, level, importer)
+        return self._resolved[key]
+
+    def _resolve(self, dotted: str, level: int, importer: Path) -> Location | None:
         names = dotted.split(".") if dotted else []
         location: Location | None
         if level:
             folder = importer.parents[min(level, len(importer.parents)) - 1]
             location = self.find_in(folder.parent, folder.name) or Location(None, folder)
         else:
-            location = self.find(names.pop(0), importer, installed) if names else None
+            location = self.find(names.pop(0), importer, installed=False) if names else None
         for name in names:
             location = self.find_in(location.folder, name) if location and location.folder else None
         return location
@@ -183,4 +201,5 @@ class Files:
         self.layout += 1
         self._listings.clear()
         self._locations.clear()
+        self._resolved.clear()
         self._search_paths.clear()

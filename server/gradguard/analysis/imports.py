@@ -16,6 +16,9 @@ from gradguard.source.discovery import python_files
 _IMPORT = re.compile(r"import[ \t]*(\([^)]*\)|[ \t].*)")
 _FROM = re.compile(r"[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?")
 _RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar|_Lazy)[\w.]+\()")
+_MAIN = re.compile(r"__name__ *==")
+_CALLS = re.compile(r"\n(main|train|run)\w*\(")
+_TRAINS_AT_TOP = re.compile(r"\n(for |while |with |\w.*\.(backward|fit)\()")
 _NAME = re.compile(r"[\w.]+|\*")
 # Importing one name from a package's `__init__` that gathers more than this does not use the others.
 HUB_IMPORTS = 12
@@ -31,6 +34,7 @@ class Import(NamedTuple):
 class Summary(NamedTuple):
     imports: tuple[Import, ...]
     trains: bool
+    may_run: bool
 
 
 class ImportIndex:
@@ -38,7 +42,8 @@ class ImportIndex:
         self.files, self.poll = files, poll
         self._summaries: dict[Path, Summary] = {}
         self._by_word: dict[str, set[Path]] = defaultdict(set)
-        self._runs: dict[Path, tuple[int, bool]] = {}
+        self._edited: dict[Path, Summary | None] = {}
+        self._version = 0
         self._imported: dict[Path, tuple[Summary, int, list[Path]]] = {}
         self._pending: list[Path] | None = None
 
@@ -55,8 +60,10 @@ class ImportIndex:
 
     def changed(self, path: Path, on_disk: bool) -> None:
         for known in [path] if not on_disk else [known for known in self._summaries if known.is_relative_to(path)]:
-            self._summaries.pop(known, None)
+            before = self._summaries.pop(known, None)
+            self._edited.setdefault(known, before)
         if on_disk:
+            self._version += 1
             self._pending = None
         elif self._pending is not None and self.files.is_own(path):
             self._pending.append(path)
@@ -64,7 +71,7 @@ class ImportIndex:
     def summary(self, path: Path) -> Summary:
         if path not in self._summaries:
             text = self.files.text(path)
-            summary = self._summaries[path] = Summary(tuple(_imports_in(text)), trains(text))
+            summary = self._summaries[path] = Summary(tuple(_imports_in(text)), trains(text), self._may_run(path, text))
             for found in summary.imports:
                 for word in (*found.module.split("."), *found.names):
                     self._by_word[word].add(path)
@@ -114,12 +121,25 @@ class ImportIndex:
             for found in self.summary(path).imports
         )
 
-    def may_run(self, path: Path) -> bool:
-        """Whether some line at its top level is neither a definition nor an import."""
-        key = self.files.stamp(path)
-        if self._runs.get(path, (None, False))[0] != key:
-            self._runs[path] = key, path.name != "__init__.py" and bool(_RUNS.search("\n" + self.files.text(path)))
-        return self._runs[path][1]
+    def runnable(self) -> list[Path]:
+        return sorted(path for path, summary in self._summaries.items() if summary.may_run)
+
+    def version(self) -> int:
+        """Moves when some file's imports, or whether it trains or runs, have changed."""
+        while self._edited:
+            path, before = self._edited.popitem()
+            self._version += self.summary(path) != before
+        return self._version
+
+    def _may_run(self, path: Path, text: str) -> bool:
+        """A module of a package is run only if it says so. Another file is if its top level does anything."""
+        if path.suffix == ".ipynb" or _MAIN.search(text):
+            return True
+        if not self.files.is_package(path.parent):
+            return bool(_RUNS.search("\n" + text))
+        return path.name != "__init__.py" and bool(
+            _CALLS.search(text) or (trains(text) and _TRAINS_AT_TOP.search(text))
+        )
 
     def is_hub(self, path: Path) -> bool:
         return path.name == "__init__.py" and len(self.summary(path).imports) > HUB_IMPORTS

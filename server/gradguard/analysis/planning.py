@@ -12,15 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from gradguard.analysis.entries import Entry, is_trained
-from gradguard.analysis.files import Files
-from gradguard.analysis.imports import ImportIndex
 from gradguard.analysis.running import Line, Outcome, Outcomes
+from gradguard.analysis.scripts import Scripts
 from gradguard.analysis.survey import Survey, Unit
 from gradguard.rules.story import Story
+from gradguard.source.text import SourceError
 
 MAX_SCRIPTS = 6
-MAX_IMPORT_DEPTH = 4
-MAX_FILES_SEARCHED = 60
 MAX_CALLERS = 3  # of one definition
 MAX_CALLER_FILES = 2
 MAX_CALLER_DEPTH = 3
@@ -30,9 +28,10 @@ Definition = tuple[Survey, Unit]
 
 
 class Plan:
-    def __init__(self, files: Files, index: ImportIndex, outcomes: Outcomes, path: Path, callers: bool) -> None:
-        self.files, self.index, self.outcomes, self.path, self.callers = files, index, outcomes, path, callers
-        self.survey = files.survey(path)
+    def __init__(self, scripts: Scripts, outcomes: Outcomes, path: Path, callers: bool) -> None:
+        self.scripts, self.outcomes, self.path, self.callers = scripts, outcomes, path, callers
+        self.index, self.files = scripts.index, scripts.index.files
+        self.survey = self.files.survey(path)
         self.ran: dict[Entry, Outcome] = {}
         self.drivers: list[Outcome] = []
         self.overridden: set[tuple[Entry, Line]] = set()
@@ -105,44 +104,21 @@ class Plan:
     def _run_scripts(self) -> None:
         survey = self.survey
         top_level = any(survey.unit_at(statement.lineno) is None for statement in survey.writes)
-        scripts = (
-            [self.path] if survey.is_script and (self._trains(self.path) or (top_level and survey.uses_torch)) else []
-        )
+        scripts = []
+        if survey.is_script and (self.index.summary(self.path).may_run or top_level):
+            reach = self.scripts.reach(self.path)
+            self.searched.update(reach.depths)
+            scripts += [self.path] if reach.trains or (top_level and survey.uses_torch) else []
         if self.callers and (survey.uses_torch or survey.writes):
-            scripts += self._scripts_above()
+            scripts += self.scripts.above(self.path, list(survey.units))
         for path in scripts[:MAX_SCRIPTS]:
-            outcome = self._run(Entry(path, "script"))
+            try:
+                outcome = self._run(Entry(path, "script"))
+            except SourceError:
+                continue
             # A script that only prints a model's output shape says nothing about training it.
             if (outcome.ran_backward or not outcome.ran_with_grad) and not outcome.run.budget_hit:
                 self.drivers.append(outcome)
-
-    def _trains(self, script: Path) -> bool:
-        level, seen = [script], {script}
-        for _ in range(MAX_IMPORT_DEPTH):
-            self.searched.update(level)
-            if any(self.index.summary(path).trains for path in level):
-                return True
-            below = (other for path in level if not self.index.is_hub(path) for other in self.index.imported_by(path))
-            level = [path for path in dict.fromkeys(below) if path not in seen][:MAX_FILES_SEARCHED]
-            seen.update(level)
-        return False
-
-    def _scripts_above(self) -> list[Path]:
-        level, seen, found = [self.path], {self.path}, []
-        names = list(self.survey.units)
-        for _ in range(MAX_IMPORT_DEPTH):
-            above = (
-                other for path in level if not self.index.is_hub(path) for other in self.index.importers_of(path, names)
-            )
-            level = [path for path in dict.fromkeys(above) if path not in seen][:MAX_FILES_SEARCHED]
-            seen.update(level)
-            self.searched.update(level)
-            for path in level:
-                if self.index.may_run(path) and self._trains(path) and (survey := self.files.try_survey(path)):
-                    found += [path] if survey.is_script else []
-            if len(found) >= MAX_SCRIPTS or len(seen) > MAX_FILES_SEARCHED:
-                break
-        return found
 
     def _run_definitions(self) -> None:
         survey = self.survey
@@ -227,8 +203,7 @@ class Plan:
 
 
 def _runs_forward(entry: Entry, unit: Unit) -> bool:
-    """Whether it may be a module's. One that only has `__call__` is not."""
-    return entry.kind == "class" and ("__call__" not in unit.top.methods or "forward" in unit.top.methods)
+    return entry.kind == "class" and not unit.top.methods.keys().isdisjoint(("forward", "training_step"))
 
 
 def _line_of(story: Story) -> Line:

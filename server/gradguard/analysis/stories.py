@@ -25,7 +25,6 @@ class Teller:
     def __init__(self, start: Start) -> None:
         self.start, self.m, self.logic = start, start.m, start.m.logic
         self.names = Names(start.m)
-        self.alive = start.m.alive()
 
     def stories(self, hazards: list[Hazard]) -> list[Story]:
         """One story for each write, or each backward through a freed graph, in the order that PyTorch meets them."""
@@ -33,7 +32,7 @@ class Teller:
         for hazard in hazards:
             site = hazard.write.action.site if hazard.write else hazard.saved.node.site if hazard.saved else None
             own = users_site(site or (hazard.backward.site if hazard.backward else None))
-            if own and self.logic.both(hazard.cond, self.alive):
+            if own and self.logic.meets(hazard.cond, self.m.alive(hazard.cond)):
                 builder = hazard.write.action.builder if hazard.write and hazard.write.action.in_container else None
                 groups[hazard.rule, own.node, builder and builder.node].append(hazard)
         told = [(min(map(self._moment, group)), story) for group in groups.values() if (story := self._best(group))]
@@ -48,15 +47,16 @@ class Teller:
         logic = self.logic
         total = FALSE
         for hazard in group:
-            if not self._doubt(hazard):
+            if not self._doubt(hazard) and not logic.is_large(total):
                 total = logic.either(total, hazard.cond)
         sure = logic.whatever(total, lambda variable: variable.kind == "may")
-        standing = logic.both(sure, self.alive)
+        alive = self.m.alive(total)
+        standing = logic.both(sure, alive)
         candidates = [h for h in group if logic.both(h.cond, standing) and not self._doubt(h)] or group
-        hazard = min(candidates, key=lambda h: (len(self._guesses(h)), not logic.implies(self.alive, h.cond), h.time))
+        hazard = min(candidates, key=lambda h: (len(self._guesses(h)), not logic.implies(alive, h.cond), h.time))
         assumptions = self._assumptions(hazard, sure if standing else hazard.cond)
         is_aside = not standing or hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
-        certain = not assumptions and logic.implies(self.alive, sure)
+        certain = not assumptions and logic.implies(alive, sure)
         story = self._tell(hazard, "information" if is_aside else "error" if certain else "warning", group)
         return replace(story, assumptions=assumptions) if story else None
 
@@ -88,7 +88,7 @@ class Teller:
         found += [assumption for _, assumption in self._guesses(hazard)][:2]
         if doubt := self._doubt(hazard):
             found.append(Assumption("may", doubt))
-        if logic.implies(self.alive, cond) or hazard.rule == "rnn-reflatten":
+        if logic.implies(self.m.alive(cond), cond) or hazard.rule == "rnn-reflatten":
             return tuple(found)
         settled = chosen = TRUE
         for variable, holds, literal in logic.witness(cond):

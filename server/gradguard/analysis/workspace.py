@@ -13,6 +13,7 @@ from gradguard.analysis.imports import ImportIndex
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.results import Cancelled, Report, Suspect, Trial
 from gradguard.analysis.running import Outcomes
+from gradguard.analysis.scripts import Scripts
 from gradguard.analysis.stories import SEVERITIES
 from gradguard.rules import finding_for
 from gradguard.rules.finding import Finding
@@ -35,6 +36,7 @@ class Workspace:
         self.cancelled: Callable[[], bool] = lambda: False
         self._files = Files(root, settings, environment)
         self._index = ImportIndex(self._files, self._poll)
+        self._scripts = Scripts(self._index)
         self._outcomes = Outcomes(self._files, self._poll)
         self._traced = Outcomes(self._files, self._poll, trace=True)
         self._reads: dict[Path, set[Path]] = {}
@@ -131,7 +133,7 @@ class Workspace:
             raise Cancelled
 
     def _plan(self, path: Path, outcomes: Outcomes, callers: bool) -> Plan:
-        plan = Plan(self._files, self._index, outcomes, path, callers)
+        plan = Plan(self._scripts, outcomes, path, callers)
         if path in self._files.open:
             outcomes.prune(path, set(plan.survey.units))
         return plan

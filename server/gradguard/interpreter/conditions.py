@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Cond = int
 FALSE: Cond = 0
 TRUE: Cond = 1
-MAX_NODES = 60_000
+MAX_NODES = 40_000
 # A condition on more tests than this is not kept: the value goes unknown, or the next test is taken one way.
 MAX_TESTS = 20
 
@@ -60,7 +60,9 @@ class Logic:
         if result is None:
             top_a, low_a, high_a = self._nodes[a]
             top_b, low_b, high_b = self._nodes[b]
-            if top_a > top_b:
+            if (self._supports[a] | self._supports[b]).bit_count() > 2 * MAX_TESTS:
+                result = self.fresh(Variable("may", "many conditions hold together"))
+            elif top_a > top_b:
                 result = self._node(top_a, self.both(low_a, b), self.both(high_a, b))
             elif top_b > top_a:
                 result = self._node(top_b, self.both(a, low_b), self.both(a, high_b))
@@ -89,6 +91,9 @@ class Logic:
                 raise OutOfBudget
             result = self._meetings[a, b] = self.meets(low_a, low_b) or self.meets(high_a, high_b)
         return result
+
+    def related(self, a: Cond, b: Cond) -> bool:
+        return bool(self._supports[a] & self._supports[b])
 
     def is_large(self, a: Cond, spare: int = 0) -> bool:
         return self._supports[a].bit_count() + spare > MAX_TESTS

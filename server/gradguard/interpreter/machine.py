@@ -212,9 +212,10 @@ class Machine:
         """A lookup failed. Unless the code expects that, it is our knowledge that falls short."""
         return NONE if self.throw(exception) else self.unknown(reason)
 
-    def alive(self) -> Cond:
-        """The paths on which nothing was raised."""
-        alive = TRUE
+    def alive(self, about: Cond) -> Cond:
+        """The paths on which nothing was raised, as far as that bears on a condition."""
+        logic, alive = self.logic, TRUE
         for cond in self.dead:
-            alive = self.logic.without(alive, cond) or alive
+            if logic.related(cond, about) and (narrowed := logic.without(alive, cond)) and not logic.is_large(narrowed):
+                alive = narrowed
         return alive
