@@ -42,6 +42,10 @@ def describe_carry(m: Machine, hazard: Hazard) -> Carry | None:
         if _holds(binding.value, [tensor for tensor in tensors if tensor.site.time <= binding.site.time])
     ]
     stack = _stack(use)
+    # If it is given a name again after the event, it was fetched from whatever kept it.
+    if any(binding.site.time > event.time for binding in bindings):
+        stores = [b for b in bindings if not isinstance(b.target, ast.Name) and b.site.time <= event.time]
+        stack = set() if stores else stack
     ranked = sorted(bindings, key=lambda binding: _rank(binding, tensors, event, stack), reverse=True)
     sites = [(binding.site, binding.target) for binding in ranked]
     if (write := edge.node.write) and write.action.form in ("item", "augmented", "method"):

@@ -113,8 +113,8 @@ class Tape:
                 if base.node is not None and (flows := logic.both(cond, base.needs)):
                     edges.append(Edge(flows, base.node, tensor, argument))
                     needs = logic.either(needs, flows)
-                    if tensor.restriction and tensor.memory.writes:
-                        self._check_rebased(cond, tensor, tensor.restriction)
+                if tensor.restriction and tensor.memory.writes:
+                    self._check_rebased(cond, tensor, tensor.restriction)
         when = self.simplified(logic.both(needs, enabled))
         return Node(self.position.here(), self.tick(), operation, when, edges) if when else None
 
@@ -212,7 +212,9 @@ class Tape:
         for write in view.memory.writes:
             moved = write.time > view.born and write.tensor.counter is view.counter and not write.action.uncounted
             if moved and not write.tensor.restriction:
-                holds = logic.both(logic.both(cond, write.cond), logic.both(view.base.needs, self.position.path))
+                holds = logic.both(
+                    logic.both(cond, write.cond), logic.both(restriction.of.base.needs, self.position.path)
+                )
                 if holds := logic.both(holds, self.grad_enabled):
                     hazard = Hazard("forbidden-view", holds, self.clock, write.tensor, write, detail=restriction.sort)
                     hazard.cause, hazard.use = restriction.site, self.position.here()

@@ -25,7 +25,11 @@ _CHANGES_GRADIENTS = re.compile(r"no_grad|inference_mode|grad_enabled|enable_gra
 
 def define_function(m: Machine, node: FunctionNode) -> None:
     owner = m.frame.function.owner if m.frame.function else None
-    bind_name(m, node.name, _decorated(m, node, Function(node, m.frame, owner)))
+    function = Function(node, m.frame, owner)
+    for _, default in function.parameters() if m.frame.function or not m.frame.module.lazy else ():
+        if isinstance(default, ast.Name):  # the name may be bound again before the call
+            function.defaults[default] = m.evaluate(default)
+    bind_name(m, node.name, _decorated(m, node, function))
 
 
 def define_class(m: Machine, node: ast.ClassDef) -> None:

@@ -87,6 +87,14 @@ class Module(Value):
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
         self.frame.names[name] = m.stored(value, self.find(m, name), TRUE)
 
+    def exports(self, m: Machine, name: str) -> bool:
+        """Whether a star import brings the name, going by an `__all__` that is spelt out once."""
+        m.loader.note_read(self.outline, "__all__")
+        listed = [getattr(statement, "value", None) for _, statement in self.outline.binders.get("__all__", ())]
+        if len(listed) != 1 or not isinstance(listed[0], (ast.List, ast.Tuple)):
+            return True
+        return any(not isinstance(item, ast.Constant) or item.value == name for item in listed[0].elts)
+
     def initialise(self, m: Machine) -> None:
         """Do what importing it does to other modules: its decorators and calls fill registries."""
         if self in m.initialised or len(m.initialised) >= MAX_INITIALISED or self.outline.origin != "project":
@@ -129,7 +137,7 @@ class Module(Value):
             if not m.loader.may_define(star.module or "", star.level, self.outline.source.path, name):
                 continue
             source = import_module(m, star.module or "", star.level, self)
-            value = source.find(m, name) if isinstance(source, Module) else None
+            value = source.find(m, name) if isinstance(source, Module) and source.exports(m, name) else None
             if value is None and not isinstance(source, (Module, Unknown)) and source.has_attribute(m, name) == TRUE:
                 value = source.attribute(m, name)
             if value is not None:

@@ -244,12 +244,18 @@ class Sequence(Value):
         return Series(length, at, sorted({*marks, *(i for i in others if i < length)}), present, length >= LONG - 1)
 
     def key(self) -> Hashable:
-        return tuple(item.key() for item in self.items) if self.type_name == "tuple" else self
+        if self.type_name != "tuple":
+            return self
+        # Two levels only: a tuple that holds itself twice over is vast as a tree.
+        return tuple(
+            tuple(map(_flat_key, item.items)) if isinstance(item, Sequence) else item.key() for item in self.items
+        )
 
     def parts(self) -> Iterable[Value]:
         return [*self.items, *self.others.values()] if self.others else self.items
 
     def stand_in(self, m: Machine) -> Value:
+        m.tick()
         if self.type_name != "tuple":
             return m.unknown("an item from a pass that was skipped") if self.items else self
         return sequence(m, [(item.stand_in(m), cond, weight) for item, cond, weight in self.entries(m)], "tuple")
@@ -351,6 +357,10 @@ class Stream(Value):
 
     def attribute(self, m: Machine, name: str) -> Value:
         return m.libraries.builtin_attribute(m, self, name)
+
+
+def _flat_key(item: Value) -> Hashable:
+    return item if isinstance(item, Sequence) else item.key()
 
 
 def sequence(m: Machine, entries: Iterable[Entry], type_name: str = "list") -> Sequence:

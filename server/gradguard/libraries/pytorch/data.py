@@ -103,6 +103,7 @@ def _batches(m: Machine, loader: Instance, args: Args) -> Value:
 
 @DATA.function("default_collate")
 def collate(m: Machine, args: Args) -> Value:
+    m.tick()
     samples = items_of(m, args.at(0))
     first = samples[0] if samples else m.number()
     if isinstance(first, Choice):

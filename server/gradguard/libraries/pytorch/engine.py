@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gradguard.autograd.backward import run_backward
 from gradguard.autograd.tensors import Action, Edge, Node, Operand, Restriction, Tensor
 from gradguard.interpreter.choices import Choice, choose
@@ -99,8 +101,13 @@ def _apply(m: Machine, args: Args) -> Value:
     marked = {
         name: operands_of(m, context.attributes.get(f"<{name}>")) for name in ("mark_dirty", "mark_non_differentiable")
     }
-    if dirty := marked["mark_dirty"]:
-        tape.write(dirty, Action(m.here(), "library", cls.name), node)
+    for cond, tensor in marked["mark_dirty"]:
+        # It is one write, and the line to blame is the one inside, where there is one.
+        inside = [write.action for write in tensor.memory.writes if write.time > started]
+        action = (
+            replace(inside[0], unrecorded=False, uncounted=None) if inside else Action(m.here(), "library", cls.name)
+        )
+        tape.write([(cond, tensor)], action, node)
     kept = {tensor for operand in marked.values() for _, tensor in operand}
     result = _outputs(m, result, node, started, kept)
     saved = operands_of(m, context.attributes.get("<save_for_backward>"))

@@ -218,6 +218,8 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
             _swap(view, moved)
     elif name in _RANK_CHANGE:
         view.rank = None if rank is None else max(rank + _RANK_CHANGE[name], 0)
+    elif name.endswith("_as"):
+        view.rank = next((tensor.rank for _, tensor in call.operand("other", differentiable=False)), None)
     elif not result.keeps_rank:
         view.rank = None if call.spread else rank_given(sizes)
     if (

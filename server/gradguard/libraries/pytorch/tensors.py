@@ -251,6 +251,7 @@ def operands_of(m: Machine, value: Value | None, certain: bool = False) -> Opera
         if source.type_name not in ("tuple", "iterator", "object"):
             return []
         value.extend(m, source)
+    m.tick()
     entries = [*value.entries(m), *((other, TRUE, 1) for other in (value.others or {}).values())]
     return [
         (m.logic.both(cond, inner), tensor)
