@@ -102,20 +102,23 @@ class Teller:
                 )
             elif variable.kind == "may" and holds:
                 found.append(Assumption("may", variable.text))
-        return tuple(dict.fromkeys(found + self._branches(chosen, settled)))
+        return tuple(dict.fromkeys(found + self._branches(cond, chosen, settled)))
 
-    def _branches(self, chosen: Cond, settled: Cond) -> list[Assumption]:
+    def _branches(self, hazard: Cond, chosen: Cond, settled: Cond) -> list[Assumption]:
+        """The tests that one way to the hazard must pass; failing that, a test that is enough by itself."""
         logic = self.logic
-        found: dict[object, Assumption] = {}
+        needed: dict[object, Assumption] = {}
+        enough: list[Assumption] = []
         for site, test in self.m.tests if chosen != settled else ():
-            for holds, cond in ((True, test), (False, logic.negate(test))):
-                if (
-                    logic.implies(chosen, cond)
-                    and not logic.implies(settled, cond)
-                    and (spot := spot_of(site, site.node))
-                ):
-                    found.setdefault(spot.place, Assumption("branch", spot.code, spot.place, holds))
-        return list(found.values())[-MAX_BRANCHES:]
+            spot = spot_of(site, site.node) if logic.related(test, hazard) else None
+            for holds, cond in ((True, test), (False, logic.negate(test))) if spot else ():
+                if spot and not logic.implies(settled, cond):
+                    assumption = Assumption("branch", spot.code, spot.place, holds)
+                    if logic.implies(chosen, cond):
+                        needed.setdefault(spot.place, assumption)
+                    elif logic.implies(logic.both(cond, settled), hazard):
+                        enough.append(assumption)
+        return list(needed.values())[-MAX_BRANCHES:] or enough[:1]
 
     def _tell(self, hazard: Hazard, severity: Severity, group: list[Hazard]) -> Story | None:
         repeats = len({other.write for other in group if other.saved is hazard.saved}) > 1
