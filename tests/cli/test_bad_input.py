@@ -152,6 +152,14 @@ def test_a_closed_pipe_ends_quietly(folder):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_one_line(folder):
+    folder.write({"a.py": BROKEN})
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, "check"], cwd=folder.path, stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (2, b"gradguard: [Errno 28] No space left on device\n")
+
+
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_ctrl_c_ends_quietly_and_leaves_no_process(folder, jobs):
     folder.write({f"m{number}.py": FIXED for number in range(40)})

@@ -59,6 +59,12 @@ def test_what_is_named_is_checked_unless_exclusion_is_forced(folder):
     assert folder.paths("vendor/a.py", "--force-exclude", "vendor", "train") == ["train"]
 
 
+def test_flags_may_stand_between_paths_and_a_path_may_start_with_a_dash(folder):
+    folder.write(dict.fromkeys(["-a.py", "b.py", "c.py"], BROKEN))
+    assert folder.paths("b.py", "--exit-zero", "c.py") == ["b.py", "c.py"]
+    assert folder.paths("--", "-a.py", "b.py") == ["-a.py", "b.py"]
+
+
 def test_links_pipes_and_repeats_give_each_file_once(folder):
     folder.write({"src/real.py": BUG})
     (folder.path / "src/loop").symlink_to(folder.path)

@@ -39,6 +39,24 @@ def test_source_roots_are_searched_for_imports(folder):
     assert folder.paths() == ["run/train.py"]
 
 
+TWO_FORWARDS = """\
+import torch
+from torch import nn
+
+model = nn.parallel.DistributedDataParallel(nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3)))
+x = torch.randn(4, 3)
+first = model(x)
+second = model(x)
+(first + second).sum().backward()
+"""
+
+
+def test_the_torch_version_decides_what_fails(folder):
+    for version, paths in [("2.10", ["a.py"]), ("2.12", [])]:
+        folder.write({"a.py": TWO_FORWARDS, "pyproject.toml": f'[tool.gradguard]\ntorch-version = "{version}"\n'})
+        assert folder.paths() == paths
+
+
 def test_the_nearest_table_applies_and_other_tools_files_are_passed_over(folder):
     configure(folder, 'ignore = ["saved-modified"]')
     folder.write({"own/a.py": BUG, "own/pyproject.toml": "[tool.gradguard]\n"})

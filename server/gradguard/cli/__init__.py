@@ -7,6 +7,7 @@ import importlib
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from gradguard import __version__
@@ -17,6 +18,7 @@ _COMMANDS = {
     "run": "run a script and name the write behind its error",
     "server": "speak the Language Server Protocol on standard input and output",
 }
+CLEAN, FINDINGS, COULD_NOT_RUN = 0, 1, 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
@@ -35,10 +37,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        # Else Python complains when it flushes the stream again on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return _PIPE_CLOSED
+    except OSError as error:
+        print(f"gradguard: {error}", file=sys.stderr)
+        _discard_output()
+        return COULD_NOT_RUN
+    except Exception:
+        # Python's own status, 1, would read as "there are findings".
+        traceback.print_exc()
+        return COULD_NOT_RUN
     return status
+
+
+def _discard_output() -> None:
+    """Else Python complains when it flushes the stream again on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(name: str, words: list[str]) -> int:
@@ -47,7 +61,8 @@ def _run(name: str, words: list[str]) -> int:
     description = f"{summary[0].upper()}{summary[1:]}."
     parser = argparse.ArgumentParser(f"gradguard {name}", description=description, allow_abbrev=False)
     command.add_arguments(parser)
-    parse = parser.parse_intermixed_args if name == "check" else parser.parse_args
+    # Intermixed parsing lets flags stand between paths, but loses a `--`.
+    parse = parser.parse_intermixed_args if name == "check" and "--" not in words else parser.parse_args
     return int(command.main(parse(words)))
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from gradguard.cli import formats, summary, text, workers
+from gradguard.cli import CLEAN, COULD_NOT_RUN, FINDINGS, formats, summary, text, workers
 from gradguard.cli.outcome import Outcome, analyse
 from gradguard.cli.projects import Project, ProjectFinder, absolute
 from gradguard.cli.sources import Sources
@@ -21,7 +21,6 @@ from gradguard.rules import RULES
 from gradguard.rules.finding import Finding
 from gradguard.source.settings import Settings, SettingsError, load_settings, parse_settings
 
-CLEAN, FINDINGS, COULD_NOT_RUN = 0, 1, 2
 _FOR_PEOPLE = {"text": text.full, "concise": text.concise}
 _FOR_PROGRAMS = {"json": formats.as_json, "sarif": formats.as_sarif, "github": formats.as_github}
 
