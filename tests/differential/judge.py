@@ -23,6 +23,7 @@ KINDS = {
     "nference tensor": "inference-tensor",
 }
 RUNS, UNRELATED = "runs", "unrelated"
+DISAGREEMENTS = ("internal-error", "false-error", "missed", "false-warning", "found-as-another-rule")
 OTHER_PATHS = 12
 _ENVIRONMENT = Environment()
 
@@ -77,10 +78,6 @@ class Comparison:
     message: str
     outcome: str
     findings: tuple = ()
-
-    @property
-    def agrees(self):
-        return self.outcome in ("discarded", "found", "quiet", "warning-for-other-data", "warning-for-other-callers")
 
 
 def compare(text):

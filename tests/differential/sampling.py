@@ -1,9 +1,13 @@
 """Draws programs with hypothesis and compares the two verdicts on each."""
 
+import itertools
+
 import hypothesis
 
 from tests.differential.generator import programs
 from tests.differential.judge import compare
+
+BATCH = 100
 
 
 def draw(count, seed):
@@ -28,11 +32,21 @@ def draw(count, seed):
 
 def comparisons(count, seed, map=map):
     """(program, comparison), until `count` of them were not discarded."""
-    seen, batch = set(), 0
-    while count > 0:
-        texts = [text for text in draw(min(count + 1, 500), f"{seed}/{batch}") if text not in seen][:count]
-        seen.update(texts)
-        batch += 1
-        for text, comparison in zip(texts, map(compare, texts), strict=True):
+    texts = _without_end(seed)
+    while count:
+        for text, comparison in map(_compared, itertools.islice(texts, count)):
             count -= comparison.outcome != "discarded"
             yield text, comparison
+
+
+def _compared(text):
+    return text, compare(text)
+
+
+def _without_end(seed):
+    # Hypothesis starts each run with its simplest example.
+    seen = set()
+    for batch in itertools.count():
+        texts = [text for text in draw(BATCH, f"{seed}/{batch}") if text not in seen]
+        seen.update(texts)
+        yield from texts
