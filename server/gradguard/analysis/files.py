@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections import OrderedDict
 from pathlib import Path
 
@@ -125,6 +126,8 @@ class Files:
         namespace = None
         survey = self._parsed.get(importer)
         for folder in (*(survey.added_paths if survey else ()), *self._own_search_path(importer)):
+            if name in sys.stdlib_module_names and self.is_package(folder):
+                continue  # a package's own `logging.py` does not hide the real one
             location = self.find_in(folder, name)
             if location and location.file:
                 return location

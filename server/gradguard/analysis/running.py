@@ -121,6 +121,14 @@ class Session:
     reader: Reader
     run: Run
 
+    def release(self) -> None:
+        """A run's heap is full of cycles, so it lingers; it must not keep whole syntax trees with it."""
+        self.reader.outlines.clear()
+        del self.reader.home
+        for module in self.start.m.modules.values():
+            if isinstance(module, Module):
+                del module.outline
+
 
 def execute(
     files: Files, entry: Entry, poll: Callable[[], None], trace: bool = False, machine: Callable[..., Machine] = Machine
@@ -206,9 +214,9 @@ class Outcomes:
         outcome = self.kept[entry.path].get(entry)
         if outcome is None or not self._is_current(outcome):
             self.poll()
-            outcome = self.kept[entry.path][entry] = outcome_of(
-                self.files, execute(self.files, entry, self.poll, self.trace)
-            )
+            session = execute(self.files, entry, self.poll, self.trace)
+            outcome = self.kept[entry.path][entry] = outcome_of(self.files, session)
+            session.release()
         return outcome
 
     def fork(self) -> Outcomes:

@@ -55,7 +55,14 @@ class Teller:
         candidates = [h for h in group if logic.both(h.cond, standing) and not self._doubt(h)] or group
         hazard = min(candidates, key=lambda h: (len(self._guesses(h)), not logic.implies(alive, h.cond), h.time))
         assumptions = self._assumptions(hazard, sure if standing else hazard.cond)
-        is_aside = not standing or hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
+        # A write through `.data` on each call, such as a clamp, most often leaves the same values again.
+        repeated = hazard.rule == "silent-write" and any(assumption.kind == "twice" for assumption in assumptions)
+        is_aside = (
+            not standing
+            or repeated
+            or hazard.rule in ("argument-write", "rnn-reflatten")
+            or hazard.detail == "checkpoint"
+        )
         certain = not assumptions and logic.implies(alive, sure)
         story = self._tell(hazard, "information" if is_aside else "error" if certain else "warning", group)
         return replace(story, assumptions=assumptions) if story else None

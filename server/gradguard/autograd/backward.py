@@ -46,7 +46,11 @@ class _Walk:
                         node.owner.has_grad = logic.either(node.owner.has_grad, reached)
                 continue
             if runs := logic.both(logic.both(reached, node.when), TRUE if needed is None else needed[node]):
+                known = len(self.tape.hazards)
                 self._check(node, runs)
+                if needed is not None and node.composite and not all(self._leads(edge, needed) for edge in node.edges):
+                    for hazard in filter(lambda hazard: hazard.saved, self.tape.hazards[known:]):
+                        hazard.doubt = hazard.doubt or f"that part of `{node.operation}` is needed"
             for edge in node.edges:
                 self._follow(node, edge, reached)
         if self.tape.digest:
@@ -63,14 +67,15 @@ class _Walk:
             (self.doubted.add if doubted else self.doubted.discard)(child)
         self.reach[child] = self.logic.either(self.reach.get(child, FALSE), cond)
 
+    def _leads(self, edge: Edge, needed: dict[Node, Cond]) -> Cond:
+        return TRUE if edge.node in (self.wanted or ()) else needed.get(edge.node, FALSE)
+
     def _leading_to_inputs(self, nodes: list[Node]) -> dict[Node, Cond]:
-        assert self.wanted is not None
         needed: dict[Node, Cond] = {}
         for node in reversed(nodes):
             cond = FALSE
             for edge in node.edges:
-                onward = TRUE if edge.node in self.wanted else needed.get(edge.node, FALSE)
-                cond = self.logic.either(cond, self.logic.both(edge.cond, onward))
+                cond = self.logic.either(cond, self.logic.both(edge.cond, self._leads(edge, needed)))
             needed[node] = cond
         return needed
 

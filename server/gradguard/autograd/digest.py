@@ -7,6 +7,7 @@ in place or not, and whatever was cloned on the way.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 from zlib import crc32
 
@@ -35,9 +36,10 @@ class Digest:
         path, logic = self.position.path, self.position.logic
         return frozenset().union(*(self._read(tensor, logic.both(cond, path)) for cond, tensor in operand))
 
-    def computed(self, operation: str, operands: list[Operand]) -> Content:
+    def computed(self, operation: str, operands: list[Operand], numbers: Iterable[object] = ()) -> Content:
+        known = frozenset(number for number in numbers if type(number) in (int, float))
         contents = frozenset(self.of(operand) for operand in operands if operand)
-        return frozenset({hash((crc32(operation.encode()), contents or self._new_source()))})
+        return frozenset({hash((crc32(operation.encode()), contents or self._new_source(), known))})
 
     def hold(self, tensor: Tensor, content: Content) -> None:
         self._initial[tensor.memory] = content

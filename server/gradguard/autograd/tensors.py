@@ -125,6 +125,7 @@ class Node:
     __slots__ = (
         "builder",
         "called_as",
+        "composite",
         "edges",
         "freed",
         "guess",
@@ -145,6 +146,7 @@ class Node:
         self.freed: list[tuple[Cond, Backward]] = []
         self.owner: Tensor | None = None  # the leaf whose gradient it accumulates
         self.builder: Site | None = None
+        self.composite = False  # PyTorch makes several nodes of it, and `inputs=` may leave some out
         self.called_as: CallForm = "function"
         self.guess: Guess | None = None
         self.write: Write | None = None  # the in-place operation that it records

@@ -147,7 +147,7 @@ def _set_item(m: Machine, args: Args) -> Value:
     )
     # A basic index may pick one along the expanded dimension.
     action.refuses_overlap = action.overlap_needs_backward = bool(indices)
-    content = tape.digest and tape.digest.computed("select", [target, indices, value])
+    content = tape.digest and tape.digest.computed("select", [target, indices, value], [constant(args.at(2))])
     tape.write(target, action, node)
     if indices or all(map(_keeps_all, parts)):
         check_overlap(m, "index_put_" if indices else "copy_", target, value)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import cache
 
 from gradguard.autograd.digest import viewed
@@ -32,6 +33,7 @@ from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh,
 
 _SAME_VALUES = {"truediv": "div", "multiply": "mul", "subtract": "sub", "divide": "div", "true_divide": "div"}
 _SAME_VALUES |= dict.fromkeys(("masked_fill", "where", "setitem"), "select")
+_ONE_NODE = re.compile(r"(?i)(mul|div|pow|b?mm|mv|dot|matmul|addb?mm|linear|conv\w+|where|lerp|\w+norm\w*)_?$")
 _FAMILIES = ("bool", "int", None, "float", "complex")  # in the order of promotion
 
 
@@ -109,6 +111,7 @@ class _Application:
             self.node = tape.record(self.name, sources)
         if node := self.node:
             node.builder, node.called_as = call.layer.site if call.layer else None, self.called_as
+            node.composite = not _ONE_NODE.match(self.name)
             node.holds = node.when if behaviour.frees else FALSE
         for saved in behaviour.saves:
             if isinstance(saved.what, str):
@@ -137,9 +140,8 @@ class _Application:
             return digest.of(call.operand("input"))
         if digest and self.name in ("unsqueeze_", "squeeze_", "transpose_", "t_"):
             return viewed(digest.of(call.operand("input")))
-        return (
-            digest.computed(_value_name(self.name), [call.operand(slot) for slot in sorted(slots)]) if digest else None
-        )
+        operands, numbers = [call.operand(slot) for slot in sorted(slots)], map(constant, call.values.values())
+        return digest.computed(_value_name(self.name), operands, numbers) if digest else None
 
     def _save(self, saved: Saved, operand: Operand, what: str) -> None:
         node, tape = self.node, self.tape

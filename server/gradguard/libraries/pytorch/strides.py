@@ -50,7 +50,8 @@ def drop_plain_mask(m: Machine, call: Call) -> None:
 
 def takes_fused_path(name: str, call: Call) -> bool:
     """The table's row for attention is its fused kernel's, which takes four dimensions."""
-    return name != ATTENTION or all(tensor.rank in (4, None) for _, tensor in call.operand("query"))
+    slots = ("query", "key", "value") if name == ATTENTION else ()
+    return all(tensor.rank in (4, None) for slot in slots for _, tensor in call.operand(slot))
 
 
 def _folds_in_place(call: Call, slot: str) -> bool:
