@@ -54,6 +54,22 @@ SAVED = {
         "def bump(t):\n    t += 1\n\ny = w.tanh()\nbump(y)\n",
         "def bump(t):\n    t += 1\n\ny = w.tanh().clone()\nbump(y)\n",
     ),
+    "write that an alias reads": (
+        "y = w.tanh()\nkept = [y]\ny += 1\ny = y * kept[0]\n",
+        "y = w.tanh().clone()\nkept = [y]\ny += 1\ny = y * kept[0]\n",
+    ),
+    "variable of an outer scope": (
+        "y = w.tanh()\ndef double():\n    y.mul_(2)\n    return y\ndouble()\n",
+        "y = w.tanh().clone()\ndef double():\n    y.mul_(2)\n    return y\ndouble()\n",
+    ),
+    "write with gradients off": (
+        "y = w.tanh()\nwith torch.no_grad():\n    y.mul_(3)\ny = y + w\n",
+        "y = w.tanh().clone()\nwith torch.no_grad():\n    y.mul_(3)\ny = y + w\n",
+    ),
+    "operand from NumPy": (
+        "import numpy\ny = w.tanh()\ny += torch.tensor(numpy.ones(4))\n",
+        "import numpy\ny = w.tanh()\ny = (y + torch.tensor(numpy.ones(4))).to(y.dtype)\n",
+    ),
     "silent write": ("y = w.tanh()\ny.data *= 0.5\n", "y = w.tanh()\ny = y.clone()\ny.data *= 0.5\n"),
 }
 # PyTorch refuses these at once, so there is no run to compare with.
@@ -138,6 +154,17 @@ def test_a_parameter_is_never_rebound(tmp_path):
     assert fix.safe
     assert "with torch.no_grad():\n    net.weight -= 0.1" in text
     assert isinstance(run(text)["net"].weight, torch.nn.Parameter)
+
+
+def test_a_leaf_whose_grad_is_read_is_never_rebound(tmp_path):
+    faulty = program("""
+        x = torch.randn(4, requires_grad=True)
+        for _ in range(3):
+            x.tanh().sum().backward()
+            x += 0.1 * x.grad.sign()
+        """)
+    [(_, text)] = offered(tmp_path, faulty)
+    assert run(text)["x"].is_leaf
 
 
 def test_flatten_parameters_leaves_the_loop(tmp_path):

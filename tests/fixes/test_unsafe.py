@@ -142,6 +142,143 @@ for x in data:
 +    (judge(x) - judge(fake.detach())).pow(2).sum().backward()
     judge_opt.step()
 """,
+    "fakes in the judge's loss, which runs first": TWO
+    + """\
+for x in data:
+    fake = maker(x).tanh()
+    maker_opt.zero_grad()
+    judge_opt.zero_grad()
+-    (judge(fake) - judge(x)).sum().backward()
++    (judge(fake.detach()) - judge(x)).sum().backward()
+    judge_opt.step()
+    judge(fake).sum().backward()
+    maker_opt.step()
+""",
+    "advantage in the actor's loss": TWO
+    + """\
+for x in data:
+    advantage = x.sum() - judge(x)
+    judge_loss = advantage.pow(2).sum()
+-    maker_loss = (maker(x).log_softmax(1)[:, :1] * advantage).sum()
++    maker_loss = (maker(x).log_softmax(1)[:, :1] * advantage.detach()).sum()
+    judge_opt.zero_grad()
+    judge_loss.backward()
+    judge_opt.step()
+    maker_opt.zero_grad()
+    maker_loss.backward()
+    maker_opt.step()
+""",
+    # A detach would also silence this one, and the maker would no longer learn from the judge.
+    "score that the maker learns from": TWO
+    + """\
+for x in data:
+    action = maker(x)
+-    score = judge(action)
+    judge_opt.zero_grad()
+    judge(x).pow(2).sum().backward()
+    judge_opt.step()
++    score = judge(action)
+    maker_loss = (action.pow(2).sum() - score).sum()
+    maker_opt.zero_grad()
+    maker_loss.backward()
+    maker_opt.step()
+""",
+    "score that the judge learns from": TWO
+    + """\
+for x in data:
+    code = maker(maker(x))
+    score = judge(code)
+    maker_opt.zero_grad()
+    score.sum().backward(retain_graph=True)
+    maker_opt.step()
++    score = judge(code.detach())
+    judge_loss = (score - judge(x)).pow(2).sum()
+    judge_opt.zero_grad()
+    judge_loss.backward()
+    judge_opt.step()
+""",
+    "losses from elsewhere": TWO
+    + """\
+def losses(x):
+    return judge(x).pow(2).sum(), judge(maker(x)).sum()
+
+def update(judge_loss, maker_loss):
+-    judge_opt.zero_grad()
+-    judge_loss.backward()
+-    judge_opt.step()
+-
+    maker_opt.zero_grad()
+    maker_loss.backward()
+    maker_opt.step()
++
++    judge_opt.zero_grad()
++    judge_loss.backward()
++    judge_opt.step()
+
+for x in data:
+    update(*losses(x))
+""",
+    "lists of an agent": ONE
+    + """\
+class Agent:
+    def __init__(self):
+        self.chances, self.rewards = [], []
+
+    def act(self, x):
+        self.chances.append(net(x).log_softmax(0)[0])
+        self.rewards.append(1.0)
+
+    def learn(self):
+        loss = sum(chance * reward for chance, reward in zip(self.chances, self.rewards))
+        opt.zero_grad()
+        loss.backward()
+        opt.step()
+
+agent = Agent()
+for episode in data:
+    for x in episode:
+        agent.act(x)
+    agent.learn()
++    agent.chances.clear()
++    agent.rewards.clear()
+""",
+    "state that starts from a parameter": """\
+class Evolving(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.seed = nn.Parameter(torch.randn(4))
+        self.mix = nn.Linear(4, 4)
+        self.state = None
+
+    def forward(self, x):
+        self.state = self.mix(self.seed if self.state is None else self.state).tanh()
+        return x * self.state
+
+net = Evolving()
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+for x in torch.randn(3, 4):
+    opt.zero_grad()
+    net(x).sum().backward()
+    opt.step()
++    net.state = None
+""",
+    "parameter written in a forward": """\
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.randn(4))
+
+    def forward(self, x):
+        gain = self.gain
+-        gain *= 0.5
++        gain = gain * 0.5
+        return x * gain
+
+net = Scaled()
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+net(torch.randn(4)).sum().backward()
+opt.step()
+""",
     "forward before another's step": TWO
     + """\
 for x in data:
@@ -218,7 +355,7 @@ def assert_trains(text):
 @pytest.mark.parametrize("name", CASES)
 def test_the_best_fix_is_applied_only_on_request(name, tmp_path):
     faulty, repaired = versions(name)
-    with pytest.raises(RuntimeError, match=r"inplace operation|a second time"):
+    with pytest.raises(RuntimeError, match=r"in-?place operation|a second time"):
         run(faulty)
     assert fixed(tmp_path, faulty, unsafe=False) == faulty
     assert fixed(tmp_path, faulty, unsafe=True) == repaired

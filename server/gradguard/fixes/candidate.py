@@ -31,7 +31,7 @@ class Candidate:
     moves: bool = False  # a statement changes its place, which it must not do between a notebook's cells
     once: bool = False  # a second rewrite of its kind would undo it
     # For a detach that must cost the loss nothing that it trains: edits that send the backward through
-    # the detached tensor alone, to show which parameters lie behind it.
+    # the detached tensor alone, to show which of its optimizer's parameters lie behind it.
     probe: Sequence[Splice] = ()
     last_if_it_cuts: bool = False  # to be ranked last if some loss then trains fewer parameters
 

@@ -13,22 +13,26 @@ from gradguard.fixes.names import (
     dotted,
     reads,
 )
-from gradguard.fixes.order import Order, network_of, order
+from gradguard.fixes.order import Order, network_of, order, parameters_of
 from gradguard.fixes.rewrite import call_method
 from gradguard.fixes.syntax import File, Splice
 
-SHORT_FORWARD = 2  # statements
+MOST_REPEATED = 1  # statements; beyond that, reordering the updates is the smaller change
 
 
 def short_again(case: Case) -> Iterator[Candidate]:
+    candidate, repeated = _again(case)
     where = order(case)
-    statements = [where.block[index] for index in _forward(case, where)]
-    if len(statements) <= SHORT_FORWARD and not any(hasattr(node, "body") for node in statements):
-        yield from again(case)
+    if repeated <= MOST_REPEATED and not any(hasattr(where.block[index], "body") for index in _forward(case, where)):
+        yield candidate
 
 
 def again(case: Case) -> Iterator[Candidate]:
-    """Statements that only the later loss needs are moved; those that both need are repeated."""
+    yield _again(case)[0]
+
+
+def _again(case: Case) -> tuple[Candidate, int]:
+    """Statements that only the later loss needs are moved; those that both need are repeated, and counted."""
     where = order(case)
     file, block, chosen = where.file, where.block, _forward(case, where)
     made = set().union(*(binds(block[index]) for index in chosen))
@@ -54,7 +58,7 @@ def again(case: Case) -> Iterator[Candidate]:
         effect = "The later loss is measured at the updated weights."
     else:
         title, effect = f"Compute {name} again for the second backward", "Each backward gets a graph of its own."
-    yield Candidate(title, effect, splices, "updates", moves=True)
+    return Candidate(title, effect, splices, "updates", moves=True), len(chosen) - len(moved)
 
 
 def into_loop(case: Case) -> Iterator[Candidate]:
@@ -81,7 +85,7 @@ def head_again(case: Case) -> Iterator[Candidate]:
     where = order(case)
     file, block = where.file, where.block
     require(any(calls(node, "step") for node in block[where.update : where.backward]))
-    network = need(network_of(file, block[where.backward], where.next_step()[1]))
+    network = need(network_of(file, block[where.backward], where.optimizers(where.backward)[0]))
     name = need(need(case.story.carry).name)
     index = need(next((i for i in reversed(range(where.update)) if name in binds(block[i])), None))
     call = shaped(getattr(block[index], "value", None), ast.Call)
@@ -97,27 +101,35 @@ def head_again(case: Case) -> Iterator[Candidate]:
 
 
 def detach_foreign(case: Case) -> Iterator[Candidate]:
-    """For another network's result in the later loss, such as the fakes in a critic's."""
+    """For another network's result in a loss: the fakes in a critic's, the advantage in an actor's."""
     where = order(case)
-    file, block, carry = where.file, where.block, case.story.carry
     first = where.first_backward
-    shared = where.feeding(where.update if first is None else first)
-    own = [index for index in [*where.feeding(where.backward), where.backward] if index not in shared]
-    names = [carry.name] if carry and carry.name else []
     with attempt:
-        names += sorted(binds(block[where.index(need(case.story.save).spot)]))
+        yield from _detach_in(case, where, where.backward, where.update if first is None else first, "later")
+    if case.story.rule == "freed-graph":
+        yield from _detach_in(case, where, where.update, where.backward, "earlier")
+
+
+def _detach_in(case: Case, where: Order, backward: int, other: int, which: str) -> Iterator[Candidate]:
+    """In the statements that only this backward needs."""
+    file, block = where.file, where.block
+    inputs = parameters_of(file, block[backward], where.optimizers(backward))
+    feeding, shared = where.feeding(backward), where.feeding(other)
+    own = [index for index in [*feeding, backward] if index not in shared]
+    carry = case.story.carry
+    names = [carry.name] if carry and carry.name else []
+    names += [name for index in reversed(feeding) if index < where.update for name in sorted(binds(block[index]))]
     for name in dict.fromkeys(names):
         made = max((index for index in range(where.update) if name in binds(block[index])), default=-1)
         nodes = (node for index in own if index > made for node in ast.walk(block[index]))
-        uses = [
-            node for node in nodes if isinstance(node, ast.expr) and dotted(node) == name and not _is_query(file, node)
-        ]
+        uses = [node for node in nodes if isinstance(node, ast.expr) and dotted(node) == name]
         with attempt:
-            splices = [splice for node in uses for splice in call_method(file, node, "detach")]
+            splices = [s for node in uses if not _is_query(file, node) for s in call_method(file, node, "detach")]
             require(splices)
-            probe = Splice(file.path, *file.span(block[where.backward]), f"{name}.sum().backward(retain_graph=True)")
-            title = f"Detach {quoted(name)} in the later loss, so that gradients stop there"
-            effect = "It becomes a constant: this loss no longer trains what computed it."
+            text = f"{name}.sum().backward(retain_graph=True, inputs={inputs})"
+            probe = Splice(file.path, *file.span(block[backward]), text)
+            title = f"Detach {quoted(name)} in the {which} loss, so that gradients stop there"
+            effect = "It becomes a constant there. That loss's optimizer gets the same gradients."
             yield Candidate(title, effect, splices, "values", probe=[probe])
 
 

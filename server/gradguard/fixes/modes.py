@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, stack, torch_name
 from gradguard.fixes.names import dotted, method, receiver, unindexed
 from gradguard.fixes.syntax import File, Splice
+from gradguard.rules.story import Spot
 
 
 def no_grad_write(case: Case) -> Iterator[Candidate]:
@@ -44,18 +45,29 @@ def no_grad_forward(case: Case) -> Iterator[Candidate]:
 
 
 def no_grad_for_inference(case: Case) -> Iterator[Candidate]:
-    for place in stack(need(case.story.cause)):
+    for file, mode, name in _modes(case, need(case.story.cause)):
+        if name == "inference_mode" and not getattr(mode, "args", None) and not getattr(mode, "keywords", None):
+            torch, imports = torch_name(file)
+            effect = "Training is the same, and evaluation is slightly slower."
+            splices = [*imports, file.replace(mode, f"{torch}.no_grad()")]
+            yield Candidate("Use `torch.no_grad()` instead of `inference_mode()`", effect, splices)
+
+
+def has_grad_off(case: Case) -> bool:
+    """Whether the text shows gradients being turned off around the write."""
+    modes = _modes(case, case.story.write.spot) if case.story.write else ()
+    return any(name in ("no_grad", "inference_mode", "set_grad_enabled") for _, _, name in modes)
+
+
+def _modes(case: Case, spot: Spot) -> Iterator[tuple[File, ast.expr, str]]:
+    """The `with` items and decorators around a spot and its callers, each with its last name."""
+    for place in stack(spot):
         with attempt:
             file, statement = case.statement(place)
             for node in [statement, *file.ancestors(statement)]:
                 items = [item.context_expr for item in getattr(node, "items", [])]
                 for mode in [*items, *getattr(node, "decorator_list", [])]:
-                    callee = mode.func if isinstance(mode, ast.Call) and not mode.args and not mode.keywords else mode
-                    if (dotted(callee) or "").rpartition(".")[2] == "inference_mode":
-                        torch, imports = torch_name(file)
-                        effect = "Training is the same, and evaluation is slightly slower."
-                        splices = [*imports, file.replace(mode, f"{torch}.no_grad()")]
-                        yield Candidate("Use `torch.no_grad()` instead of `inference_mode()`", effect, splices)
+                    yield file, mode, method(mode) or (dotted(mode) or "").rpartition(".")[2]
 
 
 def _no_grad(file: File, statements: list[ast.stmt]) -> list[Splice]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass
+from itertools import takewhile
 
 from gradguard.fixes.candidate import Case, need, require, stack
 from gradguard.fixes.names import (
@@ -34,12 +35,14 @@ class Order:
         found = (i for i, node in enumerate(self.block) if any(self.file.holds(node, place) for place in places))
         return need(next(found, None))
 
-    def next_step(self) -> tuple[int, str]:
-        """The step that the failing backward is for, and its optimizer."""
-        for index in range(self.backward, len(self.block)):
-            if optimizer := stepped(self.block[index]):
-                return index, optimizer
-        raise NotApplicable
+    def optimizers(self, backward: int) -> list[str]:
+        """Those that a backward is for: stepped before the next backward, or handed to the helper that runs it."""
+        found = list(steps_after(self.block, backward).values())
+        call = getattr(self.block[backward], "value", None)
+        given = [dotted(argument) or "" for argument in call.args] if isinstance(call, ast.Call) else []
+        found = found or [name for name in given if "opt" in name.lower()]
+        require(found)
+        return found
 
     def feeding(self, index: int) -> list[int]:
         """The earlier statements that one statement's values are computed from."""
@@ -93,3 +96,22 @@ def network_of(file: File, at: ast.stmt, optimizer: str) -> str | None:
     given = next(iter([*call.args, *(keyword.value for keyword in call.keywords if keyword.arg == "params")]), call)
     name = dotted(receiver(given) or call) if method(given) == "parameters" else None
     return name if name and (built[0][0] in (here, file.tree) or name.startswith("self.")) else None
+
+
+def steps_after(block: list[ast.stmt], backward: int) -> dict[int, str]:
+    """The optimizers' steps up to the next backward. A scheduler has a `step` too, but is known by its name."""
+    later = takewhile(lambda index: not calls(block[index], "backward"), range(backward + 1, len(block)))
+    return {index: name for index in later if (name := stepped(block[index])) and "sched" not in name.lower()}
+
+
+def parameters_of(file: File, at: ast.stmt, optimizers: list[str]) -> str:
+    """For `inputs=`, which refuses frozen parameters: they are filtered out if the file shows any sign of them."""
+    networks = [network_of(file, at, optimizer) for optimizer in optimizers]
+    if all(networks):
+        listed = ", ".join(f"*{network}.parameters()" for network in networks)
+        source = f"{networks[0]}.parameters()" if len(networks) == 1 else f"[{listed}]"
+        if "requires_grad" in file.text:
+            return f"[p for p in {source} if p.requires_grad]"
+        return f"list({source})" if len(networks) == 1 else source
+    groups = " + ".join(f"{optimizer}.param_groups" for optimizer in optimizers)
+    return f'[p for group in {groups} for p in group["params"] if p.requires_grad]'

@@ -14,9 +14,9 @@ from gradguard.fixes.names import (
     reads,
     receiver,
 )
-from gradguard.fixes.order import Order, network_of, order, stepped
+from gradguard.fixes.order import Order, order, parameters_of, stepped, steps_after
 from gradguard.fixes.rewrite import with_keyword
-from gradguard.fixes.syntax import File, Splice
+from gradguard.fixes.syntax import Splice
 
 _OLD_WEIGHTS = "Both losses are measured at the old weights, and each trains only its own optimizer's parameters."
 
@@ -24,8 +24,9 @@ _OLD_WEIGHTS = "Both losses are measured at the old weights, and each trains onl
 def swap_updates(case: Case) -> Iterator[Candidate]:
     where = order(case)
     file, block = where.file, where.block
-    optimizer, (last, other) = need(stepped(block[where.update])), where.next_step()
-    require(optimizer != other)
+    optimizer, steps = need(stepped(block[where.update])), steps_after(block, where.backward)
+    require(steps and optimizer not in steps.values())
+    last, other = max(steps.items())
     first = need(where.first_backward)
     zeroed = bool(first and optimizer in _zeroed(block[first - 1]))
     group = block[first - zeroed : where.update + 1]
@@ -44,12 +45,14 @@ def move_step(case: Case) -> Iterator[Candidate]:
     """With `inputs=`, or the later loss would add to the gradients that the step is still to use."""
     where = order(case)
     file, block, backward = where.file, where.block, need(case.story.backward).spot
-    optimizer, other = need(stepped(block[where.update])), where.next_step()[1]
+    optimizer, others = need(stepped(block[where.update])), where.optimizers(where.backward)
     _, call = case.call(backward)
-    require(other != optimizer and method(call) == "backward" and file.holds(block[where.backward], backward.place))
-    zeroing = [node for node in block[where.update + 1 : where.backward] if _zeroed(node) == {optimizer}]
+    require(method(call) == "backward" and file.holds(block[where.backward], backward.place))
     limited = any(keyword.arg == "inputs" for keyword in call.keywords)
-    splices = [] if limited else [with_keyword(file, call, "inputs", _parameters(file, block[where.update], other))]
+    require(optimizer not in others)
+    zeroing = [node for node in block[where.update + 1 : where.backward] if _zeroed(node) == {optimizer}]
+    inputs = parameters_of(file, block[where.update], others)
+    splices = [] if limited else [with_keyword(file, call, "inputs", inputs)]
     yield _move(where, [block[where.update], *zeroing], splices, _OLD_WEIGHTS)
 
 
@@ -68,10 +71,10 @@ def limit_backward(case: Case) -> Iterator[Candidate]:
     statement = file.statement(need(case.story.backward).spot.place)
     require(method(call) == "backward" and not any(keyword.arg == "inputs" for keyword in call.keywords))
     block = file.block(statement)
-    steps = [name for node in block[block.index(statement) :] if (name := stepped(node))]
-    optimizer = need(next(iter(steps), None))
-    splice = with_keyword(file, call, "inputs", _parameters(file, statement, optimizer))
-    title = f"Limit the backward to the parameters of {quoted(optimizer)}"
+    optimizers = list(steps_after(block, block.index(statement)).values())
+    require(optimizers)
+    splice = with_keyword(file, call, "inputs", parameters_of(file, statement, optimizers))
+    title = f"Limit the backward to the parameters of {' and '.join(map(quoted, optimizers))}"
     yield Candidate(title, "This loss no longer adds to the gradients of other parameters.", [splice], "values")
 
 
@@ -109,14 +112,3 @@ def _move(where: Order, moving: list[ast.stmt], splices: list[Splice], effect: s
 def _zeroed(statement: ast.stmt) -> set[str | None]:
     simple = isinstance(statement, ast.Expr)
     return {dotted(receiver(call) or call) for call in calls(statement, "zero_grad") if simple}
-
-
-def _parameters(file: File, at: ast.stmt, optimizer: str) -> str:
-    """`inputs=` refuses frozen parameters, so they are filtered out unless the file shows no sign of any."""
-    network = network_of(file, at, optimizer)
-    if network and "requires_grad" not in file.text:
-        return f"list({network}.parameters())"
-    source = (
-        f"p in {network}.parameters()" if network else f'group in {optimizer}.param_groups for p in group["params"]'
-    )
-    return f"[p for {source} if p.requires_grad]"

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gradguard.fixes import rewrite
-from gradguard.fixes.candidate import SAME_TRAINING, Candidate, Case, attempt, need, quoted, require, shaped
+from gradguard.fixes.candidate import SAME_TRAINING, Candidate, Case, Family, attempt, need, quoted, require, shaped
 from gradguard.fixes.names import can_rebind, dotted, method, read_later, receiver
 from gradguard.fixes.syntax import File, Splice
 
@@ -23,7 +24,9 @@ PROMOTE = frozenset(
     """add addcdiv addcmul addmm baddbmm bitwise_and bitwise_or clamp clamp_max clamp_min clip div divide
     floor_divide fmod lerp mul multiply pow remainder sub subtract true_divide""".split()  # noqa: SIM905
 )
-_MIXED_PRECISION = re.compile(r"autocast|float16|float64|\.half\b|\.double\b|from_numpy|[bf][pf]16|mixed_precision")
+_MIXED_PRECISION = re.compile(r"autocast|float16|float64|\.half\b|\.double\b|[bf][pf]16|mixed_precision")
+# NumPy's default is float64.
+_FROM_NUMPY = re.compile(r"(from_numpy|as_tensor|\.tensor)\((?!.*(float|dtype|\.long\())")
 
 
 def operator(case: Case) -> Iterator[Candidate]:
@@ -109,6 +112,31 @@ def masked_fill(case: Case) -> Iterator[Candidate]:
     yield Candidate("Use `masked_fill` instead of the assignment", SAME_TRAINING, [file.replace(statement, text)])
 
 
+OUT_OF_PLACE: list[Family] = [operator, twin, flag, out_keyword, masked_fill]
+
+
+def unseen_write(case: Case) -> Iterator[Candidate]:
+    """Out of place although something else reads the written memory: the last resort, as its values change."""
+    effect = "Code that reads the same memory afterwards may compute something else."
+    return _changing_values(case, "other names for the tensor keep its old values", effect)
+
+
+def spare_parameter(case: Case) -> Iterator[Candidate]:
+    """For a variable that holds a parameter, or a view of one, on its way through a computation."""
+    require(case.origin == "parameter")
+    shaped(case.expression(need(case.story.write).target)[1], ast.Name)
+    as_plain_tensor = replace(case, story=replace(case.story, aliases=()))
+    effect = "Only the optimizer changes the parameter, and gradients reach it through the new tensor."
+    return _changing_values(as_plain_tensor, "the parameter stays as it is", effect)
+
+
+def _changing_values(case: Case, outcome: str, effect: str) -> Iterator[Candidate]:
+    for family in OUT_OF_PLACE:
+        with attempt:
+            for candidate in family(case):
+                yield replace(candidate, title=f"{candidate.title}, so that {outcome}", effect=effect, keeps="leaves")
+
+
 def _rebinding(case: Case, file: File, call: ast.expr, target: ast.expr) -> list[Splice]:
     """The `x = ` that a call needs if nothing uses its result."""
     while isinstance(parent := file.parent[call], ast.Attribute) and parent.attr.endswith("_"):
@@ -144,7 +172,8 @@ def _may_promote(case: Case, operands: list[ast.expr]) -> bool:
     write = need(case.story.write)
     for place in (write.spot.place, *write.spot.callers):
         with attempt:
-            if _MIXED_PRECISION.search(case.draft.file(place.path).text):
+            text = case.draft.file(place.path).text
+            if _MIXED_PRECISION.search(text) or ("numpy" in text and _FROM_NUMPY.search(text)):
                 return True
     return False
 

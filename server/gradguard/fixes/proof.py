@@ -131,10 +131,10 @@ class Search:
         return Proved(steps, draft, cuts)
 
     def _spares_training(self, *drafts: Draft) -> bool:
-        """Whether no parameter lies both behind a detached tensor and in what is left of its loss."""
+        """Whether the probe reaches nothing wherever the detach changed what a backward reaches."""
         before, after, probe = (self._trials.of(draft, self._finding.place.path).reach for draft in drafts)
         changed = [
-            new & behind
+            behind
             for entry, backwards in before.items()
             if len(backwards) == len(after.get(entry, ())) == len(probe.get(entry, ()))
             for (_, old), (_, new), (_, behind) in zip(backwards, after[entry], probe[entry], strict=True)

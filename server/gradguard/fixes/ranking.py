@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
-from dataclasses import replace
 
 from gradguard.fixes import carried, copies, forwards, modes, ordering, out_of_place, resets, rnn
-from gradguard.fixes.candidate import Candidate, Case, Family, attempt
-from gradguard.rules.words import is_update
+from gradguard.fixes.candidate import Candidate, Case, Family, attempt, stack
+from gradguard.fixes.names import dotted, reads, unindexed
+from gradguard.fixes.out_of_place import OUT_OF_PLACE
+from gradguard.rules.words import NO_GRADIENT, is_update
+from gradguard.source.text import Place
 
-_OUT_OF_PLACE: list[Family] = [
-    out_of_place.operator,
-    out_of_place.twin,
-    out_of_place.flag,
-    out_of_place.out_keyword,
-    out_of_place.masked_fill,
-]
 _COPY_WRITTEN: list[Family] = [copies.at_argument, copies.at_write, copies.at_alias]
 
 
@@ -27,16 +23,6 @@ def candidates(case: Case, only: Family | None = None) -> Iterator[tuple[Family,
                     yield family, candidate
 
 
-def unseen_write(case: Case) -> Iterator[Candidate]:
-    """Out of place although something else reads the written memory: the last resort, as its values change."""
-    for family in _OUT_OF_PLACE:
-        with attempt:
-            for candidate in family(case):
-                title = f"{candidate.title}, so that other names for the tensor keep its old values"
-                effect = "Code that reads the same memory afterwards may compute something else."
-                yield replace(candidate, title=title, effect=effect, keeps="leaves")
-
-
 def _families(case: Case) -> list[Family]:
     story = case.story
     match story.rule:
@@ -46,31 +32,39 @@ def _families(case: Case) -> list[Family]:
             return _for_old_graph(case)
         case "saved-modified" | "silent-write":
             return _for_saved_tensor(case)
-        case "leaf-write" if case.origin == "result" and _in_forward(case):
-            return [*_OUT_OF_PLACE, *_COPY_WRITTEN, modes.no_grad_write]
         case "leaf-write":
-            return [modes.no_grad_write, *_OUT_OF_PLACE, *_COPY_WRITTEN]
+            return _for_leaf(case)
         case "overlap" if story.detail == "operands":
-            return [*_OUT_OF_PLACE, copies.at_source]
+            return [*OUT_OF_PLACE, copies.at_source]
         case "overlap":
-            return [copies.at_cause, *_OUT_OF_PLACE, *_COPY_WRITTEN]
+            return [copies.at_cause, *OUT_OF_PLACE, *_COPY_WRITTEN]
         case "inference-tensor":
-            return [modes.no_grad_for_inference, copies.at_save, *_OUT_OF_PLACE, *_COPY_WRITTEN]
+            return [modes.no_grad_for_inference, copies.at_save, *OUT_OF_PLACE, *_COPY_WRITTEN]
         case "rnn-reflatten":
             return [rnn.hoist]
-    return [*_OUT_OF_PLACE, *_COPY_WRITTEN, copies.at_cause, unseen_write]
+    return [*OUT_OF_PLACE, *_COPY_WRITTEN, copies.at_cause, out_of_place.unseen_write]
 
 
 def _for_saved_tensor(case: Case) -> list[Family]:
     """A copy at the save comes first where the write is the point: state on an object, or a recurrence."""
     write, save = case.story.write, case.story.save
+    if modes.has_grad_off(case) and not (save and save.what in NO_GRADIENT):
+        # A new tensor made there would have no graph. If another path leads to the same leaves, the proof misses that.
+        return [copies.at_save]
     if case.origin in ("buffer", "parameter"):
-        return [copies.at_save, *_OUT_OF_PLACE]
+        return [copies.at_save, *OUT_OF_PLACE]
     with attempt:
         file, statement = case.statement(write.spot if write else None)
         if save and any(file.holds(statement, place) for place in (save.spot.place, *save.spot.callers)):
-            return [*_OUT_OF_PLACE, copies.at_save, *_COPY_WRITTEN, unseen_write]
-    return [*_OUT_OF_PLACE, copies.at_argument, copies.at_write, copies.at_save, copies.at_alias, unseen_write]
+            return [*OUT_OF_PLACE, copies.at_save, *_COPY_WRITTEN, out_of_place.unseen_write]
+    return [
+        *OUT_OF_PLACE,
+        copies.at_argument,
+        copies.at_write,
+        copies.at_save,
+        copies.at_alias,
+        out_of_place.unseen_write,
+    ]
 
 
 def _for_old_graph(case: Case) -> list[Family]:
@@ -102,8 +96,26 @@ def _for_old_graph(case: Case) -> list[Family]:
     ]
 
 
-def _in_forward(case: Case) -> bool:
+def _for_leaf(case: Case) -> list[Family]:
+    """An update or a set-up is meant to change the leaf; a step of a forward pass is not."""
+    write, is_variable = case.story.write, False
+    if write is None:
+        return []
     with attempt:
-        file, statement = case.statement(case.story.write.spot if case.story.write else None)
-        return getattr(file.scope(statement), "name", "") == "forward"
+        file, target = case.expression(write.target)
+        if f"{dotted(unindexed(target))}.grad" in reads(file.tree):
+            # A rebound name would no longer be the leaf that gets that `.grad`, which the proof does not follow.
+            return [modes.no_grad_write]
+        is_variable = isinstance(target, ast.Name) and write.form != "item"
+    if not any(_is_in_forward(case, place) for place in stack(write.spot)):
+        return [modes.no_grad_write, *OUT_OF_PLACE, *_COPY_WRITTEN, out_of_place.spare_parameter]
+    if case.origin == "parameter" and is_variable:
+        return [out_of_place.spare_parameter]
+    return [*OUT_OF_PLACE, *_COPY_WRITTEN, modes.no_grad_write]
+
+
+def _is_in_forward(case: Case, place: Place) -> bool:
+    with attempt:
+        file, statement = case.statement(place)
+        return str(getattr(file.scope(statement), "name", "")).lstrip("_").startswith("forward")
     return False

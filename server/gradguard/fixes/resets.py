@@ -52,13 +52,21 @@ def clear_list(case: Case) -> Iterator[Candidate]:
     file, call = case.call(need(case.story.carry).spot)
     # Code that samples from a store, or limits its length, means it to stay full.
     require(method(call) in GROWS and not calls(file.tree, "sample", "choice", "choices", "deque", "pop", "popleft"))
-    feeding = _feeding(loop.file, loop.backward)
-    grown = {dotted(need(receiver(node))) for node in calls(loop.loop, "append") if receiver(node)}
-    fresh = {name for name in grown if name and assignments(loop.loop, name)}
+    home, ending = case.statement(need(case.story.backward).spot)
+    feeding = {_last(name) for name in _feeding(home, ending) | _feeding(loop.file, loop.backward)}
+    renewed = [loop.loop, home.scope(ending)] if home.scope(ending) is not loop.file.scope(loop.loop) else [loop.loop]
     for name in state_names(case, loop):
-        names = [name, *sorted(other for other in (grown & feeding) - fresh - {name} if other)]
+        owner = name.removesuffix(_last(name))
+        appends = calls(loop.loop, "append") + (calls(file.tree, "append") if owner else [])
+        grown = {each for node in appends if (each := dotted(receiver(node) or node)) and ("." in each) == bool(owner)}
+        kept = {_last(each) for each in grown if not any(assignments(scope, each) for scope in renewed)}
+        names = dict.fromkeys([name, *(owner + each for each in sorted(kept & feeding))])
         title = f"Clear {quoted(name)} after each backward, so that old entries drop out"
         yield Candidate(title, _AFRESH, [loop.at_end([f"{each}.clear()" for each in names])], "updates")
+
+
+def _last(name: str) -> str:
+    return name.rpartition(".")[2]
 
 
 def reset_attribute(case: Case) -> Iterator[Candidate]:

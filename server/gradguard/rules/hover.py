@@ -15,7 +15,7 @@ from gradguard.rules.rule import MODIFIED
 from gradguard.rules.silent_write import unseen
 from gradguard.rules.stale_graph import retained
 from gradguard.rules.story import Alias, Insight, Save, Story, Write
-from gradguard.rules.words import Words, is_update, join, listed, sentence
+from gradguard.rules.words import NO_GRADIENT, Words, is_update, join, listed, sentence
 
 _TOLD_IN_STEPS = {"saved-modified", "stale-graph", "silent-write", "freed-graph"}
 _WHY_IN_PLACE = {
@@ -171,7 +171,7 @@ def _doubts(story: Story, words: Words) -> Iterator[str]:
         if retained(story):
             yield "`retain_graph=True` is not the cure: it keeps the graph, but not the old weights."
     elif save and write:
-        if save.what in ("index", "indices", "mask", "condition", "target"):
+        if save.what in NO_GRADIENT:
             yield "A tensor that needs no gradient itself is still saved to compute the gradients of others."
         elif save.what == "result" and write.spot.callers and write.spot.callers != save.spot.callers:
             yield "A layer with no weights can do this too: its input is not a copy, but the very tensor of step 1."

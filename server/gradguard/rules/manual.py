@@ -34,7 +34,7 @@ nothing more that the analysis cannot follow. Installed packages are never edite
 | unsafe | Training changes as the title says. Optimizers still get gradients. | `--fix --unsafe-fixes`, the lightbulb |
 
 The analysis does not know shapes or exact dtypes. `x = x + y` takes the wider dtype of the two, where
-`x += y` keeps that of `x`; where the code shows mixed precision, the fix writes to a copy instead.
+`x += y` keeps that of `x`; where the code shows mixed dtypes, the fix keeps the old one.
 No fix adds `.data`, or `retain_graph=True` across an update: both hide the fault or move it.
 """
 

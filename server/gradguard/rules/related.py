@@ -49,12 +49,12 @@ def related(story: Story, words: Words) -> tuple[Related, ...]:
     parts = [part for part in _parts(story, words) if part.place != here or part.role == "freed"]
     lines = {(place.path, place.line) for place in (here, *(part.place for part in parts if not _is_aside(part)))}
     kept = []
-    for part in dict.fromkeys(parts):
+    for part in reversed(dict.fromkeys(parts)):  # of `x[0][1]`, the whole
         line = (part.place.path, part.place.line)
         if not (_is_aside(part) and line in lines):
             kept.append(part)
         lines.add(line)
-    return tuple(kept)
+    return tuple(reversed(kept))
 
 
 def _is_aside(part: Related) -> bool:

@@ -9,6 +9,7 @@ from gradguard.rules.story import Alias, Assumption, Save, Spot, Story, Write
 from gradguard.source.text import Place
 
 LONGEST_CODE = 56
+NO_GRADIENT = ("index", "indices", "mask", "condition", "target")  # arguments that are saved, though not trained
 
 
 def shorten(code: str) -> str:
@@ -153,7 +154,7 @@ _OPERATORS = {
     "__getitem__": "the indexing",
     "__setitem__": "the assignment",
 }
-_ROLES = {"weight", "index", "indices", "mask", "condition", "target"}
+_ROLES = {"weight", *NO_GRADIENT}
 _RELATIONS = {
     "view": "a view made by {code} ({where})",
     "same": "the very tensor that went into {code} ({where})",
