@@ -133,6 +133,8 @@ class ImportIndex:
 
     def _may_run(self, path: Path, text: str) -> bool:
         """A module of a package is run only if it says so. Another file is if its top level does anything."""
+        if "unittest.main(" in text or "pytest.main(" in text:
+            return False
         if path.suffix == ".ipynb" or _MAIN.search(text):
             return True
         if not self.files.is_package(path.parent):

@@ -20,6 +20,7 @@ from gradguard.source.text import SourceError
 
 MAX_SCRIPTS = 6
 MAX_CALLERS = 3  # of one definition
+MAX_CALLERS_PER_FILE = 8
 MAX_CALLER_FILES = 2
 MAX_CALLER_DEPTH = 3
 MAX_FAILING_FUNCTIONS = 4
@@ -36,6 +37,7 @@ class Plan:
         self.drivers: list[Outcome] = []
         self.overridden: set[tuple[Entry, Line]] = set()
         self.searched: set[Path] = set()  # files whose text decided the plan
+        self._callers_run: set[Unit] = set()
         self._run_scripts()
         if self.survey.uses_torch or self.survey.writes:
             self._run_definitions()
@@ -157,7 +159,7 @@ class Plan:
             return
         above: list[Outcome] = []
         for survey, unit in self._callers(*callee):
-            if not survey.uses_torch or self._is_settled(survey, unit):
+            if not survey.uses_torch or self._is_settled(survey, unit) or not self._may_run_caller(unit):
                 continue
             ran = [outcome for outcome in self._run_worthwhile(survey, unit) if all(outcome is not o for o in below)]
             above += ran
@@ -173,6 +175,12 @@ class Plan:
                 agrees = any(line in other.contested or line in map(_line_of, other.stories) for other in shown)
                 if shown and (story.rule == "argument-write" or not agrees):
                     self.overridden.add((outcome.entry, line))
+
+    def _may_run_caller(self, unit: Unit) -> bool:
+        """Callers are ever larger networks, and each adds less."""
+        if len(self._callers_run) < MAX_CALLERS_PER_FILE:
+            self._callers_run.add(unit.top)
+        return unit.top in self._callers_run
 
     def _callers(self, survey: Survey, unit: Unit) -> list[Definition]:
         found = [(survey, other) for other in survey.mentioning(unit.top.name) if other.top is not unit.top]

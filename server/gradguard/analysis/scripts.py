@@ -9,7 +9,7 @@ from gradguard.analysis.imports import ImportIndex
 
 MAX_IMPORT_DEPTH = 5
 MAX_IMPORTED_FILES = 150
-LARGE_LIBRARY_FILES = 60
+LARGE_LIBRARY_FILES = 40
 
 
 class Reach(NamedTuple):
@@ -67,5 +67,12 @@ class Scripts:
                         below.append(other)
             level = below
         # Far enough into a large library, something always trains.
-        near = [path for path, depth in depths.items() if depth <= 1 or len(depths) < LARGE_LIBRARY_FILES]
+        limit = (
+            MAX_IMPORT_DEPTH
+            if len(depths) < LARGE_LIBRARY_FILES and not gathered
+            else 2
+            if len(depths) < MAX_IMPORTED_FILES
+            else 1
+        )
+        near = [path for path, depth in depths.items() if depth <= limit]
         return Reach(any(index.summary(path).trains for path in near), depths, gathered)

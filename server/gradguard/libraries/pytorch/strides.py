@@ -12,7 +12,7 @@ from gradguard.libraries.pytorch.calls import Call
 from gradguard.libraries.pytorch.run import run_of, tape_of
 
 _REARRANGES = frozenset(
-    ["t", "T", "mT", "transpose", "permute", "view", "reshape", "flatten", "unsqueeze", "squeeze", "detach", "swapaxes"]
+    ["t", "T", "mT", "transpose", "permute", "view", "reshape", "flatten", "unsqueeze", "squeeze", "detach", "data"]
 )
 # These refuse any operand that shares memory with their target, even the very same tensor.
 _INDEXED = ("index_", "scatter", "put_")
