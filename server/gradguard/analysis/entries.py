@@ -15,7 +15,7 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class, Wrapped
 from gradguard.interpreter.values import Args, Value, is_none
 from gradguard.libraries.pytorch.engine import FUNCTION
-from gradguard.libraries.pytorch.modules import is_module
+from gradguard.libraries.pytorch.modules import MODULE, is_module
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
 from gradguard.libraries.stub_modules import stub
@@ -28,12 +28,16 @@ _NOT_TRAINED = re.compile(
 )
 
 
+# A class that is not a module is trained through only if its name, or its method's, says so.
+_PART_OF_TRAINING = re.compile(
+    r"(?i)loss|criterion|objective|distribution|policy|att(n|ention)|forward|log_prob|schedul"
+)
 _RETURNS = re.compile(r"\b(return (?!None)|yield )")
 
 
 _DATA_FILE = re.compile(
     r"(^|_)(transforms|data|datasets?|io|(pre|post|image_|video_)?process(ing|ors?)|tokeniz\w+|convert|generation|"
-    r"metrics?|visuali\w+|feature_extraction|quantiz\w+|optim|export|demo|inference)(_|$)"
+    r"metrics?|visuali\w+|feature_extraction|quantiz\w+|optim|export|demo|inference|predict|val|loaders?|samplers?|plot\w*)(_|$)"
 )
 
 
@@ -78,6 +82,7 @@ class Start:
         m, name = self.m, self.entry.method
         member = cls.lookup(m, name or "forward") or (None if name else cls.lookup(m, "__call__"))
         if isinstance(member, Wrapped) and member.kind.endswith("method"):
+            self.is_module = MODULE in cls.mro
             self._call(cls.attribute(m, name), member, bound=member.kind == "classmethod")
             return
         instance = build(m, cls)
@@ -109,7 +114,7 @@ class Start:
         trains = "backward(" in text
         # What a training loop is handed is data, and a routine that returns nothing is run with grad off.
         run_of(m).inputs_need_grad = not trains and (is_forward or bool(_RETURNS.search(text)))
-        if not (is_forward and self.is_module) and not is_trained(self.entry) and not trains:
+        if not (is_forward and self.is_module) and not trains and not self._is_trained():
             tape.grad_enabled = FALSE
             once()
             return
@@ -119,6 +124,10 @@ class Start:
             self.second_call = tape.clock
             outputs += once()
         self._assume_loss(outputs)
+
+    def _is_trained(self) -> bool:
+        is_plain_object = self.entry.kind != "function" and not self.is_module
+        return is_trained(self.entry) and not (is_plain_object and not _PART_OF_TRAINING.search(self.entry.label))
 
     def _assume_loss(self, outputs: Operand) -> None:
         tape = tape_of(self.m)

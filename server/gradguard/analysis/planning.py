@@ -23,7 +23,7 @@ MAX_CALLERS = 3  # of one definition
 MAX_CALLERS_PER_FILE = 8
 MAX_CALLER_FILES = 2
 MAX_CALLER_DEPTH = 3
-MAX_FAILING_FUNCTIONS = 4
+MAX_FAILING_LINES = 4
 _RUN_WITH_CLASS = ("__init__", "__post_init__", "forward", "__call__")
 Definition = tuple[Survey, Unit]
 
@@ -51,13 +51,13 @@ class Plan:
         ]
         # A file in which function after function would fail with grad on was not written for it.
         failing = {
-            self.survey.unit_at(line)
+            line
             for entry, story in told
             if entry.kind in ("function", "method") and story.severity == "warning" and story.backward is None
             for path, line in [_line_of(story)]
             if path == self.path
         }
-        if len(failing) < MAX_FAILING_FUNCTIONS:
+        if len(failing) < MAX_FAILING_LINES or len(set(map(self.survey.unit_at, failing))) < 2:
             return [story for _, story in told]
         return [
             replace(story, severity="information")
@@ -80,7 +80,11 @@ class Plan:
             yield alone
         else:
             yield whole
-            if (path, unit.node.lineno) not in self._run(whole).visited:
+            # What `forward` calls only when it is not training is not trained.
+            forward = unit.top.methods.get("forward")
+            if (path, unit.node.lineno) not in self._run(whole).visited and not (
+                forward and "training" in survey.words(forward)
+            ):
                 yield alone
 
     def _is_called_by_class(self, survey: Survey, unit: Unit) -> bool:

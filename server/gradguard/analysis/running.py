@@ -27,7 +27,7 @@ from gradguard.rules.story import Story
 _log = logging.getLogger(__name__)
 Line = tuple[Path, int]
 # In steps of the interpreter, so that results repeat. A long definition earns more.
-BUDGETS = {"script": 600_000, "class": 40_000, "function": 15_000, "method": 25_000}
+BUDGETS = {"script": 600_000, "class": 30_000, "function": 10_000, "method": 20_000}
 STEPS_PER_LINE = 40
 MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
 

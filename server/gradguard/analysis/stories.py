@@ -57,10 +57,9 @@ class Teller:
         assumptions = self._assumptions(hazard, sure if standing else hazard.cond)
         # A write through `.data` on each call, such as a clamp, most often leaves the same values again.
         repeated = hazard.rule == "silent-write" and any(assumption.kind == "twice" for assumption in assumptions)
-        is_aside = (
-            not standing
-            or repeated
-            or hazard.rule in ("argument-write", "rnn-reflatten")
+        # A helper that passes `out=` was written for tensors that need no grad.
+        is_helper = hazard.rule == "out-argument" and self.start.entry.kind == "function" and not tape_of(self.m).backwards
+        is_aside = not standing or repeated or is_helper or hazard.rule in ("argument-write", "rnn-reflatten")
             or hazard.detail == "checkpoint"
         )
         certain = not assumptions and logic.implies(alive, sure)

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 Cond = int
 FALSE: Cond = 0
 TRUE: Cond = 1
-MAX_NODES = 40_000
+MAX_NODES = 25_000
 # A condition on more tests than this is not kept: the value goes unknown, or the next test is taken one way.
-MAX_TESTS = 20
+MAX_TESTS = 16
 
 VariableKind = Literal["branch", "setting", "may"]
 

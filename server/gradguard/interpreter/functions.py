@@ -79,12 +79,15 @@ class Function(Value):
             return Generator(self, frame)
         if m.errand is not None or frame.module is m.home or not m.libraries.is_errand(m, self, args):
             return self.run(m, frame)
+        if self.node in m.abandoned:
+            return m.unknown("a long call that touched no tensor")
         path, handlers = m.path, len(m.handlers)
         m.errand = Errand(m.steps + m.errand_steps, m.libraries.progress())
         try:
             return self.run(m, frame)
         except Abandoned:
             m.path = path
+            m.abandoned.add(self.node)
             del m.handlers[handlers:]
             return m.unknown("a long call that touched no tensor")
         finally:

@@ -85,6 +85,7 @@ class Machine:
         self.assigning: ast.Subscript | None = None  # the target, while an item is assigned
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
         self.errand: Errand | None = None
+        self.abandoned: set[ast.AST] = set()
         self.errand_steps = 250
         self.handlers: list[list[Handler]] = []
         self.throws = 0
@@ -146,7 +147,8 @@ class Machine:
                 errand.deadline += self.steps - started
 
     def here(self) -> Site:
-        return Site(self.frame, self.node, self.steps, self.loop_pass)
+        # The hottest line of a run: this skips the named tuple's own constructor.
+        return tuple.__new__(Site, (self.frame, self.node, self.steps, self.loop_pass))
 
     def note_binding(self, target: ast.AST | None, value: Value) -> None:
         if not isinstance(value, Const):

@@ -23,9 +23,11 @@ from gradguard.libraries.pytorch.tensors import (
     TENSOR,
     Input,
     Likely,
+    TensorsInput,
     TensorValue,
     guessed_result,
     is_likely,
+    is_scalar_name,
     parameter,
     promote,
     tensors_in,
@@ -176,6 +178,10 @@ def instance_of(m: Machine, value: Unknown, cls: Class) -> Cond | None:
         return FALSE
     if is_likely(value) and value.owner is not None and not isinstance(value, Input):
         return int(cls is TENSOR)  # an item of what a network returned: recursive helpers stop here
+    if isinstance(value, Input) and cls is TENSOR:
+        # Code that takes a tensor or something else is analysed for the tensor.
+        is_tensor = not isinstance(value, TensorsInput) and value.site is not None and not is_scalar_name(value.label)
+        return int(is_tensor and bool(promote(m, value)))
     if cls.name in ("list", "tuple", "dict", "Tensor"):
         return value.part("__class__").equals(m, cls.name)  # type: ignore[attr-defined, no-any-return]
     return None

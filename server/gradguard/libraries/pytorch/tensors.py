@@ -78,6 +78,8 @@ class TensorValue(Tensor, Value):
         METHODS["__setitem__"].call(m, Args([self, index, value]))
 
     def truth(self, m: Machine) -> Cond:
+        if digest := tape_of(m).digest:
+            digest.observe([(TRUE, self)])
         return m.phase(self).fact(m, len(self.memory.writes))
 
     def length(self, m: Machine) -> Value:
