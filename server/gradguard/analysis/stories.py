@@ -58,10 +58,11 @@ class Teller:
         # A write through `.data` on each call, such as a clamp, most often leaves the same values again.
         repeated = hazard.rule == "silent-write" and any(assumption.kind == "twice" for assumption in assumptions)
         # A helper that passes `out=` was written for tensors that need no grad.
-        is_helper = hazard.rule == "out-argument" and self.start.entry.kind == "function" and not tape_of(self.m).backwards
-        is_aside = not standing or repeated or is_helper or hazard.rule in ("argument-write", "rnn-reflatten")
-            or hazard.detail == "checkpoint"
+        is_helper = (
+            hazard.rule == "out-argument" and self.start.entry.kind == "function" and not tape_of(self.m).backwards
         )
+        never_fails = hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
+        is_aside = not standing or repeated or is_helper or never_fails
         certain = not assumptions and logic.implies(alive, sure)
         story = self._tell(hazard, "information" if is_aside else "error" if certain else "warning", group)
         return replace(story, assumptions=assumptions) if story else None
