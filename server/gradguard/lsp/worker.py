@@ -53,7 +53,7 @@ class Worker:
         self._waiting: dict[Hashable, Job] = {}
         self._running: Job | None = None
         self._interrupted = False
-        self._last_change = 0.0
+        self._last_change = 0.0  # when it had been dealt with
         self._order = itertools.count()
         self._wake = threading.Condition()
 
@@ -75,8 +75,6 @@ class Worker:
                 job.priority = min(priority, replaced.priority)
                 replaced.future.cancel()
             self._waiting[job.key] = job
-            if priority is Priority.CHANGE:
-                self._last_change = time.monotonic()
             if self._running is not None and priority < self._running.priority:
                 self._interrupted = True
             job.future.add_done_callback(self._abandon)
@@ -94,6 +92,8 @@ class Worker:
 
     def _next(self) -> Job:
         with self._wake:
+            if self._running is not None and self._running.priority <= Priority.EDITED:
+                self._last_change = time.monotonic()
             self._running = None
             while True:
                 quiet = time.monotonic() - self._last_change
