@@ -29,6 +29,7 @@ Line = tuple[Path, int]
 # In steps of the interpreter, so that results repeat. A long definition earns more.
 BUDGETS = {"script": 600_000, "class": 30_000, "function": 10_000, "method": 20_000}
 STEPS_PER_LINE = 40
+MAX_TESTS, MAX_TESTS_IN_SCRIPT = 16, 28
 MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
 
 
@@ -142,7 +143,7 @@ def execute(
     unit = files.survey(entry.path).units.get(entry.name)
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
     budget = BUDGETS[entry.kind] + STEPS_PER_LINE * lines
-    m = machine(home, reader, catalog, Logic(), budget)
+    m = machine(home, reader, catalog, Logic(MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS), budget)
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
     tape.digest = Digest(m) if trace else None

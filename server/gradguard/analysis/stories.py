@@ -83,6 +83,8 @@ class Teller:
             for node, _ in hazard.route:
                 if node and node.guess and node.guess.kind == "may":
                     return f"`{node.guess.name}` passes gradients on"
+        if self.start.entry.kind == "script" and any(self.logic.related(test, hazard.cond) for test in self.m.forced):
+            return "a test that was not followed comes out false"
         return hazard.doubt
 
     def _assumptions(self, hazard: Hazard, cond: Cond) -> tuple[Assumption, ...]:

@@ -17,8 +17,6 @@ Cond = int
 FALSE: Cond = 0
 TRUE: Cond = 1
 MAX_NODES = 25_000
-# A condition on more tests than this is not kept: the value goes unknown, or the next test is taken one way.
-MAX_TESTS = 16
 
 VariableKind = Literal["branch", "setting", "may"]
 
@@ -36,7 +34,9 @@ class Variable:
 
 
 class Logic:
-    def __init__(self) -> None:
+    def __init__(self, max_tests: int) -> None:
+        # A condition on more tests than this is not kept: the value goes unknown, or the next test is taken one way.
+        self.max_tests = max_tests
         self.variables: list[Variable] = []
         self._nodes: list[tuple[int, Cond, Cond]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
         self._supports = [0, 0]  # by node: a bit for each variable that it depends on
@@ -60,7 +60,7 @@ class Logic:
         if result is None:
             top_a, low_a, high_a = self._nodes[a]
             top_b, low_b, high_b = self._nodes[b]
-            if (self._supports[a] | self._supports[b]).bit_count() > 2 * MAX_TESTS:
+            if (self._supports[a] | self._supports[b]).bit_count() > 2 * self.max_tests:
                 result = self.fresh(Variable("may", "many conditions hold together"))
             elif top_a > top_b:
                 result = self._node(top_a, self.both(low_a, b), self.both(high_a, b))
@@ -96,7 +96,7 @@ class Logic:
         return bool(self._supports[a] & self._supports[b])
 
     def is_large(self, a: Cond, spare: int = 0) -> bool:
-        return self._supports[a].bit_count() + spare > MAX_TESTS
+        return self._supports[a].bit_count() + spare > self.max_tests
 
     def negate(self, a: Cond) -> Cond:
         result = self._negations.get(a)

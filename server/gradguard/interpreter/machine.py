@@ -93,6 +93,7 @@ class Machine:
         self.dead: list[Cond] = []  # all paths that raised: nothing on them is reported
         self.bindings: list[Binding] = []
         self.tests: list[tuple[Site, Cond]] = []  # those that were not decided
+        self.forced: list[Cond] = []  # those that were taken to be false, to keep conditions small
         self.visited: dict[ast.AST, Module] = {}  # the functions that were called
         self.unknowns: Counter[str] = Counter()
         self.poll: Callable[[], None] = lambda: None
@@ -186,7 +187,10 @@ class Machine:
             return FALSE
         if logic.implies(self.path, test):
             return TRUE
-        return FALSE if logic.is_large(logic.both(self.path, test), spare=4) else test
+        if not logic.is_large(logic.both(self.path, test), spare=4):
+            return test
+        self.forced.append(test)
+        return FALSE
 
     def assumed_length(self) -> int:
         return self.expected_length or LONG
