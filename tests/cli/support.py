@@ -72,8 +72,8 @@ class Folder:
             **options,
         )
         done.bytes, done.stdout, done.stderr = done.stdout, done.stdout.decode(errors="replace"), done.stderr.decode()
-        assert "Traceback" not in done.stderr
-        assert "internal error" not in done.stderr
+        assert "Traceback" not in done.stderr, done.stderr
+        assert "internal error" not in done.stderr, done.stderr
         return done
 
     def check(self, *words, **options):
