@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from gradguard.analysis import survey
 from gradguard.analysis.arguments import build, function_behind, inputs_for
 from gradguard.autograd.backward import run_backward
 from gradguard.autograd.tape import Tape
@@ -37,7 +38,7 @@ _RETURNS = re.compile(r"\b(return (?!None)|yield )")
 
 _DATA_FILE = re.compile(
     r"(^|_)(transforms|data|datasets?|io|(pre|post|image_|video_)?process(ing|ors?)|tokeniz\w+|convert|generation|"
-    r"metrics?|visuali\w+|feature_extraction|quantiz\w+|optim|export|demo|inference|predict|val|loaders?|samplers?|plot\w*)(_|$)"
+    r"visuali\w+|feature_extraction|quantiz\w+|optim|export|demo|inference|predict|val|loaders?|samplers?|plot\w*)(_|$)"
 )
 
 
@@ -111,7 +112,7 @@ class Start:
             return tensors_in(m, result)
 
         text = function.scope.module.outline.text_of(function.node) if function else "return "
-        trains = "backward(" in text
+        trains = survey.trains(text)
         # What a training loop is handed is data, and a routine that returns nothing is run with grad off.
         run_of(m).inputs_need_grad = not trains and (is_forward or bool(_RETURNS.search(text)))
         if not (is_forward and self.is_module) and not trains and not self._is_trained():

@@ -14,7 +14,7 @@ from pathlib import Path
 from gradguard.analysis.entries import Entry, is_trained
 from gradguard.analysis.running import Line, Outcome, Outcomes
 from gradguard.analysis.scripts import Scripts
-from gradguard.analysis.survey import Survey, Unit
+from gradguard.analysis.survey import Survey, Unit, trains
 from gradguard.rules.story import Story
 from gradguard.source.text import SourceError
 
@@ -98,9 +98,9 @@ class Plan:
         return unit.name in seen or "training_step" in methods
 
     def _run_worthwhile(self, survey: Survey, unit: Unit) -> list[Outcome]:
-        trains = "backward" in survey.words(unit)
+        drives = trains(survey.outline.text_of(unit.node))
         entries = self.entries_for(survey, unit)
-        return [self._run(entry) for entry in entries if trains or _runs_forward(entry, unit) or is_trained(entry)]
+        return [self._run(entry) for entry in entries if drives or _runs_forward(entry, unit) or is_trained(entry)]
 
     def _run(self, entry: Entry) -> Outcome:
         if entry not in self.ran:
@@ -174,7 +174,7 @@ class Plan:
         for outcome in below:
             for story in outcome.stories:
                 line = _line_of(story)
-                shown = [other for other in above if line in other.written and not other.run.budget_hit]
+                shown = [other for other in above if line in other.written and other.is_telling]
                 # A caller that saves it too, yet finds nothing, has more likely lost the way to its loss.
                 agrees = any(line in other.contested or line in map(_line_of, other.stories) for other in shown)
                 if shown and (story.rule == "argument-write" or not agrees):

@@ -107,6 +107,7 @@ class Outcome:
     latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful, or that were lost
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
     lost: set[Line] = field(default_factory=set)
+    is_telling: bool = False  # its silence about a write counts: it ended, and its inputs needed grad
     ran_backward: bool = False
     ran_with_grad: bool = False
     values: tuple[int, ...] = ()
@@ -189,6 +190,7 @@ def outcome_of(files: Files, session: Session) -> Outcome:
                 outcome.latent.update(lines)
     outcome.lost.update(line for site, _ in run_of(m).lost_writes if (line := line_of(site)))
     outcome.ran_backward = any(event.site for event in tape.backwards)
+    outcome.is_telling = not outcome.run.budget_hit and (run_of(m).inputs_need_grad or outcome.ran_backward)
     outcome.ran_with_grad = any(run_of(m).called.values()) or not run_of(m).called
     if digest := tape.digest:
         outcome.values, outcome.reach, outcome.stepped = (

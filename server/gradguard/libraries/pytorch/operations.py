@@ -8,7 +8,7 @@ from functools import cache
 
 from gradguard.autograd.digest import viewed
 from gradguard.autograd.tensors import Action, CallForm, Hazard, Node, Operand, Write, WriteForm
-from gradguard.interpreter.choices import choose, either_value
+from gradguard.interpreter.choices import Choice, choose, either_value
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Instance
@@ -75,7 +75,10 @@ def apply(m: Machine, operation: table.Operation, args: Args, layer: Instance | 
     if call.undecided is not None:
         return call.undecided.each(m, lambda _: apply(m, operation, args, layer), skip_none=False)
     name = bare_name(operation.name)
-    if "ropout" in name and constant(call.value("self.p" if layer else "p")) == 0:
+    rate = call.value("self.p" if layer else "p") if "ropout" in name else None
+    if isinstance(rate, Choice) and any(constant(option) == 0 for option in rate.parts()):
+        return rate.each(m, lambda _: apply(m, operation, args, layer))
+    if constant(rate) == 0:
         return call.value("input") or NONE
     if behaviour.nesting == "python" and not behaviour.writes:
         if digest := tape_of(m).digest:

@@ -29,6 +29,7 @@ class TorchRun:
     optimizers: list[Unknown] = field(default_factory=list)  # those that were not seen being built
     lost_writes: list[tuple[Site, Unknown]] = field(default_factory=list)
     rnn_uses: dict[Value, Site] = field(default_factory=dict)
+    sizes: dict[object, Unknown] = field(default_factory=dict)
     answers: dict[str, Cond] = field(default_factory=dict)  # to questions about the machine
 
 

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable
 
 from gradguard.autograd.tensors import Layout, Operand, Restriction, Tensor
 from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.frames import Site
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Sequence, sequence
-from gradguard.interpreter.unknowns import count
+from gradguard.interpreter.unknowns import Unknown, count
 from gradguard.interpreter.values import LONG, Const, Native, Series, Slice, Value, constant, integer
 from gradguard.libraries.facts import Result
 from gradguard.libraries.pytorch.calls import Call
+from gradguard.libraries.pytorch.run import run_of
 from gradguard.libraries.pytorch.tensors import TensorValue
 
 # Their results keep the order of their input's strides.
@@ -58,13 +60,23 @@ _GAPS = frozenset(
 )
 
 
+def _sizes_made_at(m: Machine, site: Site) -> Unknown:
+    """What one line makes, called from one place, is taken to be the same size in each pass of a loop."""
+    stack: list[object] = []
+    current: Site | None = site
+    while current is not None:
+        stack.append(current.node)
+        current = current.frame.called_from
+    return run_of(m).sizes.setdefault(tuple(stack), m.number())
+
+
 class Shape(Value):
     """A tensor's sizes, each unknown and always the same."""
 
     type_name = "tuple"
 
     def __init__(self, m: Machine, tensor: Tensor | None) -> None:
-        self.tensor, self.sizes = tensor, m.number()
+        self.tensor, self.sizes = tensor, _sizes_made_at(m, tensor.site) if tensor else m.number()
 
     @property
     def rank(self) -> int | None:
