@@ -141,13 +141,8 @@ class Teller:
         )
         carry = describe_carry(self.m, hazard) if updates and crossing(hazard) else None
         backward = _describe_backward(hazard.backward)
-        if (
-            backward
-            and carry
-            and hazard.backward
-            and users_site(hazard.backward.site) is not hazard.backward.site
-            and not write
-        ):
+        in_library = hazard.backward is not None and users_site(hazard.backward.site) is not hazard.backward.site
+        if backward and carry and in_library and not write and "backward(" not in backward.spot.code:
             backward = replace(backward, spot=carry.use or carry.spot)  # a trainer runs it, far from any line to fix
         return Story(
             hazard.rule,

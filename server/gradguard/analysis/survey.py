@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import re
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -46,7 +47,8 @@ _MAY_WRITE = [
     )
 ]
 _OTHER_FRAMEWORK = re.compile(r"\n(?:import|from) (?:tensorflow|jax|flax|keras|paddle|mlx)\b")
-_CONTAINER = r"\b{}(?:: [^=\n]+)? = (?:[\[{{]|(?:dict|list|set|OrderedDict|defaultdict|np\.\w+)\(|f?[\"'])"
+_CONTAINER = re.compile(r"[\[{]|(dict|list|set|OrderedDict|defaultdict|np\.\w+)\(|f?[\"']")
+_ASSIGNMENT = re.compile(r"\n[ \t]+(\w[\w, ]*)(?::[^=\n]+)? = (.{1,80})")
 _NOT_A_CALL = re.compile(r"[#`]|>>>|def $|(?<!manual)_$")
 _WORD = re.compile(r"[^\W\d]\w*")
 _DRIVING = frozenset(
@@ -78,6 +80,7 @@ class Unit:
 class Survey:
     def __init__(self, outline: Outline) -> None:
         self.outline = outline
+        self._assignments: dict[Unit, dict[str, set[str]]] = {}
         self._words: dict[Unit, frozenset[str]] = {}
 
     @cached_property
@@ -195,10 +198,22 @@ class Survey:
         unit = self.unit_at(statement.lineno)
         if len(targets) != 1 or unit is None or not isinstance(held := targets[0].value, ast.Name):
             return False
-        text = self.outline.text_of(unit.node)
-        made = len(re.findall(_CONTAINER.format(held.id), text))
-        others = any(map(_is_writing, _header_nodes(statement)))
-        return 0 < made >= len(re.findall(rf"\b{held.id}\b[^=\n\[.(]* = ", text)) and not others
+        values = self._assigned(unit).get(held.id)
+        return (
+            bool(values)
+            and all(map(_CONTAINER.match, values or ()))
+            and not any(map(_is_writing, _header_nodes(statement)))
+        )
+
+    def _assigned(self, unit: Unit) -> dict[str, set[str]]:
+        """By name: how each value that the definition gives it begins. One of several targets gets "?"."""
+        if unit not in self._assignments:
+            found = self._assignments[unit] = defaultdict(set)
+            for targets, value in _ASSIGNMENT.findall(self.outline.text_of(unit.node)):
+                names = _WORD.findall(targets)
+                for name in names:
+                    found[name].add(value if len(names) == 1 else "?")
+        return self._assignments[unit]
 
     def _counts(self, statement: ast.stmt) -> bool:
         """`stride *= 2` where a model is put together, or `seen += 1` after `seen = 0`."""
@@ -207,7 +222,7 @@ class Survey:
             return False
         if any(map(_is_writing, _header_nodes(statement))):
             return False
-        values = re.findall(rf"\b{statement.target.id}(?:: [^=\n]+)? = (.*)", self.outline.text_of(unit.node))
+        values = self._assigned(unit).get(statement.target.id, set())
         if _BUILDS.search(unit.name):
             return not any(_MAKES_TENSOR.search(value) for value in values)
         change = statement.value
