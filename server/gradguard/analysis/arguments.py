@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
+from gradguard.analysis.collaborators import class_of
 from gradguard.interpreter.choices import boolean, either_value
 from gradguard.interpreter.conditions import Variable
 from gradguard.interpreter.frames import Frame, Site
@@ -33,6 +34,7 @@ _CONFIG_NAME = re.compile(r"^(config|cfg|conf)$|_config$")
 _SCALARS = frozenset({"int", "float", "str", "Size", "dtype", "device", "Literal"})
 _COLLECTIONS = frozenset({"list", "List", "Sequence", "dict", "Dict", "Mapping", "Iterable", "tuple", "Tuple"})
 MAX_CONFIG_DEPTH = 2
+KEPT = " kept"
 
 
 def function_behind(value: Value | None) -> Function | None:
@@ -105,6 +107,9 @@ def _setting(
         return (
             part if label_of(kinds[0]) in ("Type", "type") or _NAMES_CLASS.search(name) else build(m, part, depth + 1)
         )
+    in_view = not kinds and not depth and owner.node and scope.module is m.home
+    if in_view and owner.node and (collaborator := class_of(m, owner.node, name)):
+        return build(m, collaborator, MAX_CONFIG_DEPTH)
     value = Input("a constructor argument that no caller shows", None)
     value.label = name
     return value
@@ -170,7 +175,9 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
             given[name] = flags[name] = flags.get(name) or _flag(m, name, default)
         elif setting := flags.get(f"{name} set") or _optional_number(m, name, kinds, default):
             given[name] = flags[f"{name} set"] = setting
-        elif value := _input(m, name, site, kinds, default, is_forward, position == 0):
+        elif value := _collaborator(m, function, name, kinds, is_forward, flags) or _input(
+            m, name, site, kinds, default, is_forward, position == 0
+        ):
             if (default is not None or any(map(_is_none, kinds))) and position > 0:
                 passed = flags[name] = flags.get(name) or _flag(m, f"{name} given", Const(default is None))
                 value = either_value(m, passed.truth(m), value, NONE)
@@ -179,6 +186,16 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
     if function.node.args.vararg:
         args.spread = (LikelyInput if is_forward else Input)("an argument that no caller shows", None)
     return args
+
+
+def _collaborator(
+    m: Machine, function: Function, name: str, kinds: list[ast.expr], is_forward: bool, kept: dict[str, Value]
+) -> Value | None:
+    """An object such as a cache, which a second call is handed again."""
+    is_new = name + KEPT not in kept and is_forward and not kinds and function.scope.module is m.home
+    if is_new and (cls := class_of(m, function.node, name)):
+        kept[name + KEPT] = build(m, cls, MAX_CONFIG_DEPTH)
+    return kept.get(name + KEPT)
 
 
 def _input(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gradguard.analysis import survey
-from gradguard.analysis.arguments import build, function_behind, inputs_for
+from gradguard.analysis.arguments import KEPT, build, function_behind, inputs_for
 from gradguard.autograd.backward import run_backward
 from gradguard.autograd.tape import Tape
 from gradguard.autograd.tensors import Operand
@@ -121,7 +121,8 @@ class Start:
             return
         started, earlier = tape.clock, len(tape.writes)
         outputs = once()
-        if is_forward and not tape.backwards and any(w.tensor.origin().born <= started for w in tape.writes[earlier:]):
+        has_state = any(write.tensor.origin().born <= started for write in tape.writes[earlier:])
+        if is_forward and not tape.backwards and (has_state or any(name.endswith(KEPT) for name in flags)):
             self.second_call = tape.clock
             outputs += once()
         self._assume_loss(outputs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections import OrderedDict
 from pathlib import Path
@@ -18,6 +19,7 @@ from gradguard.source.text import Source, SourceError
 
 # A tree takes about twenty times the memory of its text.
 MAX_PARSED_CHARACTERS = 5_000_000
+_METHOD = re.compile(r" def (\w+)")
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -32,6 +34,7 @@ class Files:
         self._errors: dict[Path, SourceError] = {}
         self._listings: dict[Path, frozenset[str]] = {}
         self._locations: dict[tuple[Path, str], Location | None] = {}
+        self._methods: dict[Path, frozenset[str]] = {}
         self._owned: dict[Path, bool] = {}
         self._resolved: dict[tuple[str, int, Path], Location | None] = {}
         self._search_paths: dict[Path, list[Path]] = {}
@@ -66,6 +69,7 @@ class Files:
             self._size -= len(survey.outline.source.text)
         self._stamps.pop(path, None)
         self._errors.pop(path, None)
+        self._methods.pop(path, None)
 
     def source(self, path: Path) -> Source:
         """Raises SourceError."""
@@ -109,6 +113,14 @@ class Files:
         if path not in self._stamps:
             self.text(path)
         return self._stamps[path]
+
+    def neighbours(self, path: Path) -> list[Path]:
+        return [path.with_name(name) for name in sorted(self._listing(path.parent)) if name.endswith(".py")]
+
+    def method_names(self, path: Path) -> frozenset[str]:
+        if path not in self._methods:
+            self._methods[path] = frozenset(_METHOD.findall(self.text(path)))
+        return self._methods[path]
 
     def is_package(self, folder: Path) -> bool:
         return "__init__.py" in self._listing(folder)

@@ -133,7 +133,9 @@ class Plan:
                 ran = self._run_worthwhile(survey, unit) if survey.uses_torch else []
                 lines = {(self.path, line) for s in unit.writes for line in range(s.lineno, (s.end_lineno or 0) + 1)}
                 unsettled = _unsettled(ran, lines)
-                if not ran and survey.writes_arguments(unit) and "init" not in unit.name:
+                # A write to an argument that was not reached may need a setting that only a caller gives.
+                reached = any(lines & (outcome.written | outcome.lost) for outcome in ran)
+                if not reached and survey.writes_arguments(unit) and "init" not in unit.name:
                     unsettled = lines
                 if unit.owner is None and any(map(survey.builds_writer, unit.writes)):
                     unsettled = lines  # a factory: its layers run elsewhere

@@ -14,6 +14,7 @@ from gradguard.analysis.files import Files
 from gradguard.analysis.results import Run
 from gradguard.analysis.spots import users_site
 from gradguard.analysis.stories import Teller
+from gradguard.analysis.survey import Survey
 from gradguard.autograd.digest import Digest
 from gradguard.interpreter.conditions import Logic, OutOfBudget
 from gradguard.interpreter.frames import Site
@@ -29,6 +30,7 @@ Line = tuple[Path, int]
 # In steps of the interpreter, so that results repeat. A long definition earns more.
 BUDGETS = {"script": 600_000, "class": 30_000, "function": 10_000, "method": 20_000}
 STEPS_PER_LINE = 40
+MAX_NEIGHBOURS = 20
 MAX_TESTS, MAX_TESTS_IN_SCRIPT = 16, 28
 MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
 
@@ -66,6 +68,14 @@ class Reader:
             return None
         self.outlines[path] = survey.outline
         return survey.outline
+
+    def neighbours_defining(self, method: str) -> list[Survey]:
+        paths = self.files.neighbours(self.home.source.path)
+        paths = paths if len(paths) <= MAX_NEIGHBOURS else [self.home.source.path]
+        found = [path for path in paths if method in self.files.method_names(path)]
+        for path in found:
+            self.names[path].add(EVERYTHING)
+        return list(filter(None, map(self.files.try_survey, found)))
 
     def may_define(self, module: str, level: int, importer: Path, name: str) -> bool:
         location = self.files.resolve(module, level, importer)
