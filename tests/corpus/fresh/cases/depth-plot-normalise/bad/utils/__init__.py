@@ -1,0 +1,3 @@
+from .display import to_picture
+
+__all__ = ["to_picture"]

@@ -1,0 +1,21 @@
+import torch
+import torch.nn.functional as F
+
+
+def build(config):
+    config = dict(config)
+    return globals()[config.pop("type")](**config)
+
+
+class SupervisedContrast(torch.nn.Module):
+    def __init__(self, temperature=0.07):
+        super().__init__()
+        self.temperature = temperature
+
+    def forward(self, z, labels):
+        z = F.normalize(z, dim=1)
+        logits = (z @ z.T).div_(self.temperature)
+        affinity = logits.exp()
+        affinity.fill_diagonal_(0)
+        same = labels[:, None].eq(labels).float()
+        return -torch.log((affinity * same).sum(1) / affinity.sum(1)).mean()
