@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 import jedi
-
 from gradguard.analysis import Workspace
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings

@@ -149,7 +149,8 @@ def main() -> int:
     median = statistics.median(waits)
     print(
         f"edit to squiggle {median * 1000:.0f} ms (worst {max(waits) * 1000:.0f}),"
-        f" {median / parse:.1f} times ast.parse; first squiggle {first:.2f} s, {first / import_torch:.2f} times import torch"
+        f" {median / parse:.1f} times ast.parse;"
+        f" first squiggle {first:.2f} s, {first / import_torch:.2f} times import torch"
     )
     return 0 if median <= args.times * parse and first < import_torch else 1
 

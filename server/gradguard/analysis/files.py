@@ -35,6 +35,7 @@ class Files:
         self._listings: dict[Path, frozenset[str]] = {}
         self._locations: dict[tuple[Path, str], Location | None] = {}
         self._methods: dict[Path, frozenset[str]] = {}
+        self._writers: dict[Path, frozenset[str]] = {}
         self._owned: dict[Path, bool] = {}
         self._resolved: dict[tuple[str, int, Path], Location | None] = {}
         self._search_paths: dict[Path, list[Path]] = {}
@@ -69,6 +70,7 @@ class Files:
             self._size -= len(survey.outline.source.text)
         self._stamps.pop(path, None)
         self._errors.pop(path, None)
+        self._writers.pop(path, None)
         self._methods.pop(path, None)
 
     def source(self, path: Path) -> Source:
@@ -121,6 +123,14 @@ class Files:
         if path not in self._methods:
             self._methods[path] = frozenset(_METHOD.findall(self.text(path)))
         return self._methods[path]
+
+    def argument_writers(self, path: Path) -> frozenset[str]:
+        """The file's classes and functions that write to what they are handed."""
+        if path not in self._writers:
+            survey = self.try_survey(path)
+            units = survey.units.values() if survey else ()
+            self._writers[path] = frozenset(unit.name for unit in units if survey and survey.writes_arguments(unit))
+        return self._writers[path]
 
     def is_package(self, folder: Path) -> bool:
         return "__init__.py" in self._listing(folder)

@@ -92,7 +92,8 @@ def _entries_at(plan: Plan, unit: Unit | None) -> Iterator[Entry]:
         return
     scripts = [outcome.entry for outcome in plan.drivers if (plan.path, unit.node.lineno) in outcome.visited]
     yield from scripts[:1]
-    yield from list(plan.entries_for(plan.survey, unit))[::-1]
+    alone = [Entry(plan.path, "method", unit.top.name, unit.name)] if unit.owner else []
+    yield from dict.fromkeys([*plan.entries_for(plan.survey, unit), *alone])
 
 
 def _node_at(survey: Survey, line: int, column: int) -> tuple[ast.AST | None, list[ast.AST]]:

@@ -82,9 +82,8 @@ class Plan:
             yield whole
             # What `forward` calls only when it is not training is not trained.
             forward = unit.top.methods.get("forward")
-            if (path, unit.node.lineno) not in self._run(whole).visited and not (
-                forward and "training" in survey.words(forward)
-            ):
+            reached = whole in self.ran and (path, unit.node.lineno) in self.ran[whole].visited
+            if not reached and not (forward and "training" in survey.words(forward)):
                 yield alone
 
     def _is_called_by_class(self, survey: Survey, unit: Unit) -> bool:
@@ -207,12 +206,10 @@ class Plan:
             if location is None or location.file is None or location.folder:
                 continue
             self.searched.add(location.file)
-            other = self.files.try_survey(location.file)
-            for name in (
-                (statement.names if statement.names and "*" not in statement.names else other.units) if other else ()
-            ):
-                if other and name in other.units and other.writes_arguments(other.units[name]):
-                    found += survey.mentioning(name)[:MAX_CALLERS]
+            writers = self.files.argument_writers(location.file)
+            named = statement.names and "*" not in statement.names
+            for name in sorted(writers.intersection(statement.names) if named else writers):
+                found += survey.mentioning(name)[:MAX_CALLERS]
         return found
 
 
@@ -230,7 +227,7 @@ def _line_of(story: Story) -> Line:
 def _unsettled(outcomes: list[Outcome], lines: set[Line], findings: bool = True) -> set[Line]:
     found: set[Line] = set()
     for outcome in outcomes:
-        found |= lines & (outcome.latent | outcome.lost)
+        found |= lines & outcome.latent
         if findings:
             found |= lines.intersection(map(_line_of, outcome.stories))
     return found

@@ -23,6 +23,7 @@ from gradguard.interpreter.modules import EVERYTHING, Location, Module
 from gradguard.interpreter.outline import Outline, first_line
 from gradguard.libraries.catalog import Catalog
 from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.tensors import Input
 from gradguard.rules.story import Story
 
 _log = logging.getLogger(__name__)
@@ -114,7 +115,7 @@ class Outcome:
     stories: list[Story] = field(default_factory=list)
     visited: set[Line] = field(default_factory=set)  # the functions that were called, by their first line
     written: set[Line] = field(default_factory=set)  # writes to tensors
-    latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful, or that were lost
+    latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
     lost: set[Line] = field(default_factory=set)
     is_telling: bool = False  # its silence about a write counts: it ended, and its inputs needed grad
@@ -196,9 +197,13 @@ def outcome_of(files: Files, session: Session) -> Outcome:
             (outcome.lost if is_lost else outcome.written).update(lines)
             if write.grad_enabled and any(saved.time < write.time for saved in origin.memory.saves[:1]):
                 outcome.contested.update(lines)
-            if (is_lost or origin.relation == "argument") and write.grad_enabled:
+            # A caller may pass the layer whose result was lost.
+            if (origin.relation == "argument" or (is_lost and origin.base.needs)) and write.grad_enabled:
                 outcome.latent.update(lines)
-    outcome.lost.update(line for site, _ in run_of(m).lost_writes if (line := line_of(site)))
+    for site, value in run_of(m).lost_writes:
+        if line := line_of(site):
+            outcome.lost.add(line)
+            outcome.latent.update([line] if isinstance(value, Input) or value.sources else [])
     outcome.ran_backward = any(event.site for event in tape.backwards)
     outcome.is_telling = not outcome.run.budget_hit and (run_of(m).inputs_need_grad or outcome.ran_backward)
     outcome.ran_with_grad = any(run_of(m).called.values()) or not run_of(m).called

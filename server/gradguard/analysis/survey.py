@@ -245,7 +245,7 @@ class Survey:
 
 
 def trains(text: str) -> bool:
-    for word in ("backward(", "autograd.grad(", ".fit("):
+    for word in ("backward(", "autograd.grad(", *([".fit("] if "lightning" in text else [])):
         at = text.find(word)
         while at >= 0:
             before = text[text.rfind("\n", 0, at) + 1 : at]
