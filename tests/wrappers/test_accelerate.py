@@ -32,8 +32,8 @@ PROGRAMS = {
         accelerator, cell, optimizer, loader = build()
         kept = {"state": None}
         for x in loader:
-            kept["state"] = cell(x, kept["state"])  # error: freed-graph
-            accelerator.backward(kept["state"].sum())
+            kept["state"] = cell(x, kept["state"])
+            accelerator.backward(kept["state"].sum())  # error: freed-graph
             optimizer.step()
             accelerator.log(kept)
             accelerator.wait_for_everyone()
