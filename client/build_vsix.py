@@ -23,8 +23,8 @@ TARGETS = {
     "win32-x64": "x86_64-pc-windows-msvc",
     "win32-arm64": "aarch64-pc-windows-msvc",
 }
-# Only libcst's command-line tool reads YAML.
-UNUSED_PACKAGES = shutil.ignore_patterns("bin", ".lock", "*yaml*", "__pycache__")
+NO_LIBCST_WHEEL = {("darwin-x64", "3.15")}
+NOT_PACKAGES = {"bin", ".lock", "__pycache__"}
 # jedi's stubs for other people's packages are four fifths of all files.
 UNUSED_FOLDERS = shutil.ignore_patterns("tests", "stubs", "django-stubs")
 
@@ -50,13 +50,15 @@ def conflicts(new: Path, old: Path) -> bool:
 def bundle_libraries(libraries: Path, target: str) -> None:
     """A package goes to `shared`, where each Python's native modules lie side by side, unless its release differs."""
     for python in PYTHONS:
+        if (target, python) in NO_LIBCST_WHEEL:
+            continue
         with tempfile.TemporaryDirectory() as folder:
             # uv, because pip evaluates markers for the running Python, not for the one it installs for.
             wanted = ["--python-version", python, "--python-platform", TARGETS[target], "--only-binary", ":all:"]
             uv = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--link-mode", "hardlink"]
-            run(*uv, "--target", folder, *wanted, "-r", "pyproject.toml")
+            run(*uv, "--target", folder, *wanted, "-r", "pyproject.toml", "--excludes", "client/unbundled.txt")
             names = {entry.name for entry in Path(folder).iterdir()}
-            for name in sorted(names - UNUSED_PACKAGES(folder, list(names))):
+            for name in sorted(names - NOT_PACKAGES):
                 package = Path(folder, name)
                 home = libraries / (python if conflicts(package, libraries / "shared" / name) else "shared")
                 home.mkdir(parents=True, exist_ok=True)
