@@ -38,7 +38,7 @@ _RETURNS = re.compile(r"\b(return (?!None)|yield )")
 
 _DATA_FILE = re.compile(
     r"(^|_)(transforms|data|datasets?|io|(pre|post|image_|video_)?process(ing|ors?)|tokeniz\w+|convert|generation|"
-    r"visuali\w+|feature_extraction|quantiz\w+|optim|export|demo|inference|predict|val|loaders?|samplers?|plot\w*)(_|$)"
+    r"visuali\w+|feature_extraction|quantiz\w+|export|demo|inference|predict|val|loaders?|samplers?|plot\w*)(_|$)"
 )
 
 

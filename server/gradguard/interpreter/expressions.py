@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gradguard.interpreter.choices import Choice, Options, boolean, choose, either_value
-from gradguard.interpreter.conditions import TRUE, Cond
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.loops import iterate
@@ -15,8 +15,8 @@ from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.operators import MAX_TEXT, binary, compare, identical, unary
 from gradguard.interpreter.scopes import assign, read_name
 from gradguard.interpreter.sequences import MAX_ITEMS, Sequence, entries_of, sequence
-from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import LONG, MISSING, NONE, Args, Const, Flag, Slice, Value
+from gradguard.interpreter.unknowns import Remainder, Unknown
+from gradguard.interpreter.values import LONG, MISSING, NONE, Args, Const, Flag, Slice, Value, integer
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
@@ -150,6 +150,8 @@ def _compare(m: Machine, node: ast.Compare) -> Value:
             holds = identical(m, left, right)
         elif isinstance(operator, (ast.In, ast.NotIn)):
             holds = _member(m, left, right)
+        elif (limit := _reaches_limit(m, node, left, right)) is not None:
+            holds = limit if isinstance(operator, (ast.Eq, ast.GtE)) else m.logic.negate(limit)
         else:
             value = compare(m, OPERATORS[type(operator)], left, right)
             if len(node.ops) == 1:
@@ -158,6 +160,21 @@ def _compare(m: Machine, node: ast.Compare) -> Value:
         negated = isinstance(operator, (ast.IsNot, ast.NotIn))
         result, left = m.logic.both(result, m.logic.negate(holds) if negated else holds), right
     return boolean(m, result)
+
+
+def _reaches_limit(m: Machine, node: ast.Compare, index: Value, limit: Value) -> Cond | None:
+    """`i + 1 == count`, with a count that is not known, picks out the last pass if it picks any."""
+    current = m.loop_pass
+    if current is None or not isinstance(current.loop, ast.For) or integer(index) is None:
+        return None
+    is_count = isinstance(limit, Unknown) and limit.plain and not isinstance(limit, Remainder)
+    if not is_count or len(node.ops) > 1 or not isinstance(node.ops[0], (ast.Eq, ast.NotEq, ast.Lt, ast.GtE)):
+        return None
+    counters = {name.id for name in ast.walk(current.loop.target) if isinstance(name, ast.Name)}
+    if not any(isinstance(name, ast.Name) and name.id in counters for name in ast.walk(node.left)):
+        return None
+    assert isinstance(limit, Unknown)
+    return limit.fact(m, ("is the end of", current.loop)) if current.is_last else FALSE
 
 
 def _member(m: Machine, item: Value, container: Value) -> Cond:

@@ -55,6 +55,7 @@ class Pass(NamedTuple):
     weight: int
     outer: Pass | None
     breadth: int  # how many passes the loops around here make together
+    is_last: bool = False
 
 
 class Site(NamedTuple):

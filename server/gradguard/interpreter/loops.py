@@ -35,7 +35,10 @@ def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
             if not m.path:
                 break
             m.tick()
-            m.loop_pass, m.node = Pass(node, started, index - previous, outer, breadth), node
+            m.loop_pass, m.node = (
+                Pass(node, started, index - previous, outer, breadth, index == series.length - 1),
+                node,
+            )
             previous = index
             present = series.present(index) if series.present else TRUE
             absent = logic.without(m.path, present)

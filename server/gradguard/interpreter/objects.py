@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from gradguard.interpreter.frames import Frame, Site
     from gradguard.interpreter.machine import Machine
 
+# A modelled container's method that gives an item for an attribute's name, or None.
+ITEM_AS_ATTRIBUTE = "<item as attribute>"
 Factory = Callable[["Machine", "Class", Args], Value]
 
 
@@ -123,6 +125,12 @@ class Instance(Value):
             return self.cls
         if name == "__dict__":
             return Attributes(self)
+        if (
+            self.payload is not None
+            and (value := self.special(m, ITEM_AS_ATTRIBUTE, Const(name)))
+            and value is not NONE
+        ):
+            return value
         if value := self.special(m, "__getattr__", Const(name)):
             return value
         if not self.open and m.throw("AttributeError"):

@@ -7,7 +7,7 @@ from gradguard.interpreter.choices import Choice, either_value, present_part
 from gradguard.interpreter.loops import iterate
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
-from gradguard.interpreter.objects import Class, Instance
+from gradguard.interpreter.objects import ITEM_AS_ATTRIBUTE, Class, Instance
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.values import MISSING, NONE, Args, Const, Slice, Value, constant
 from gradguard.libraries.python.containers import MAPPING_METHODS, SEQUENCE_METHODS
@@ -66,6 +66,23 @@ def _get_item(m: Machine, module: Instance, args: Args) -> Value:
     part = Instance(m, SEQUENTIAL if SEQUENTIAL in module.cls.mro else MODULE_LIST)
     part.payload = found
     return part
+
+
+@module_method(ITEM_AS_ATTRIBUTE, cls=_LISTED)
+def _numbered(m: Machine, module: Instance, args: Args) -> Value | None:
+    name = str(constant(args.get(0)))
+    return _items(module).item(m, Const(int(name))) if name.isdecimal() and len(name) < 9 else None
+
+
+@module_method(ITEM_AS_ATTRIBUTE, cls=MODULE_DICT)
+@module_method(ITEM_AS_ATTRIBUTE, cls=PARAMETER_DICT)
+def _named(m: Machine, module: Instance, args: Args) -> Value | None:
+    return module.payload.get(m, args.at(0), NONE) if isinstance(module.payload, Mapping) else None
+
+
+@module_method("add_module", cls=MODULE_DICT)
+def _add_named(m: Machine, module: Instance, args: Args) -> None:
+    module.set_item(m, args.at(0, "name"), args.at(1, "module"))
 
 
 @module_method("__add__", cls=_LISTED)
