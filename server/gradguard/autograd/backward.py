@@ -50,7 +50,9 @@ class _Walk:
                 self._check(node, runs)
                 if needed is not None and node.composite and not all(self._leads(edge, needed) for edge in node.edges):
                     for hazard in filter(lambda hazard: hazard.saved, self.tape.hazards[known:]):
-                        hazard.doubt = hazard.doubt or f"that part of `{node.operation}` is needed"
+                        hazard.doubt = (
+                            hazard.doubt or f"`inputs=` leaves in the part of `{node.operation}` that saved it"
+                        )
             for edge in node.edges:
                 self._follow(node, edge, reached)
         if self.tape.digest:

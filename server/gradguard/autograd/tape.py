@@ -163,7 +163,7 @@ class Tape:
             # A refused write goes on as if allowed; a leaf stays one unless a graph is written into it.
             stays_leaf = tensor.base.leaf and node and all(edge.node is tensor.base.node for edge in node.edges)
             if node is not None and not imagined and not stays_leaf:
-                self._rebase(write, node)
+                self.rebase(write, node)
             if node is not None and refused:
                 node.holds = FALSE  # PyTorch never gets past it, so nothing later is blamed on its graph
 
@@ -172,7 +172,7 @@ class Tape:
             hazard.doubt = f"`{hazard.saved.node.operation}` saves its {hazard.saved.what}"
         self.hazards.append(hazard)
 
-    def _rebase(self, write: Write, node: Node) -> None:
+    def rebase(self, write: Write, node: Node) -> None:
         """Where the write did not happen, gradients pass straight to the earlier history."""
         logic, base = self.logic, write.tensor.base
         happens = logic.both(write.cond, node.when)

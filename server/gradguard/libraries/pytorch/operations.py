@@ -33,7 +33,7 @@ from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh,
 
 _SAME_VALUES = {"truediv": "div", "multiply": "mul", "subtract": "sub", "divide": "div", "true_divide": "div"}
 _SAME_VALUES |= dict.fromkeys(("masked_fill", "where", "setitem"), "select")
-_ONE_NODE = re.compile(r"(?i)(mul|div|pow|b?mm|mv|dot|matmul|addb?mm|linear|conv\w+|where|lerp|\w+norm\w*)_?$")
+_COMPOSITE = re.compile(r"(?i)cell|lstm|gru|rnn|attention|transformer|loss|entropy|_div|cosine|dist|einsum|bilinear")
 _FAMILIES = ("bool", "int", None, "float", "complex")  # in the order of promotion
 
 
@@ -48,6 +48,11 @@ def bare_name(name: str) -> str:
         return bare_name(f"__{name[1:]}__") + "_"
     name = name[1:] if name.startswith("r") and name != "rshift" else name
     return "div" if name == "truediv" else name
+
+
+@cache
+def _is_composite(name: str) -> bool:
+    return bool(_COMPOSITE.search(name))
 
 
 @cache
@@ -114,7 +119,7 @@ class _Application:
             self.node = tape.record(self.name, sources)
         if node := self.node:
             node.builder, node.called_as = call.layer.site if call.layer else None, self.called_as
-            node.composite = not _ONE_NODE.match(self.name)
+            node.composite = _is_composite(self.name)
             node.holds = node.when if behaviour.frees else FALSE
         for saved in behaviour.saves:
             if isinstance(saved.what, str):
@@ -209,13 +214,12 @@ class _Application:
         tracked = m.logic.both(m.logic.either(tracked, self.node.when if self.node else FALSE), m.path)
         for cond, tensor in target:
             if refused := m.logic.both(cond, tracked):
-                tape.report(
-                    Hazard("out-argument", refused, tape.tick(), tensor, Write(action, tensor, refused, tape.clock))
-                )
+                write = Write(action, tensor, refused, tape.tick())
+                tape.report(Hazard("out-argument", refused, write.time, tensor, write))
+                if self.node:
+                    tape.rebase(write, self.node)  # go on as if it had been allowed
         if not tracked:
             tape.write(target, action)
-        for _, tensor in target if tracked and self.node else ():
-            tape.attach(tensor.base, self.node)  # go on as if it had been allowed
         if tape.digest and content:
             tape.digest.write(target, content)
         return out
