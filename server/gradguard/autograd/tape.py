@@ -60,6 +60,8 @@ class Tape:
     def view(self, parent: T, operation: str) -> T:
         self.clock += 1
         view = type(parent)(self.position.here(), self.clock, operation, parent)
+        if parent.restriction and parent.memory.writes and self.grad_enabled:
+            self._check_rebased(TRUE, parent, parent.restriction)
         if self.grad_enabled != TRUE and not self.logic.both(self.grad_enabled, self.position.path):
             tracked = (
                 parent.restriction.of if parent.restriction and parent.restriction.sort == "no-grad" else parent.base
@@ -213,7 +215,8 @@ class Tape:
         logic = self.logic
         for write in view.memory.writes:
             moved = write.time > view.born and write.tensor.counter is view.counter and not write.action.uncounted
-            if moved and not write.tensor.restriction:
+            was_refused = write.tensor.restriction and write.grad_enabled
+            if moved and not was_refused:
                 holds = logic.both(
                     logic.both(cond, write.cond), logic.both(restriction.of.base.needs, self.position.path)
                 )
