@@ -7,7 +7,7 @@ import re
 
 from gradguard.analysis.collaborators import class_of
 from gradguard.interpreter.choices import boolean, either_value
-from gradguard.interpreter.conditions import Variable
+from gradguard.interpreter.conditions import FALSE, Variable
 from gradguard.interpreter.frames import Frame, Site
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.machine import Machine
@@ -222,7 +222,7 @@ def _input(
     kind = TensorsInput if holds_tensors else LikelyInput if is_forward and not kinds else Input
     value = kind("an argument that no caller shows", site)
     value.label = name if not (first and is_forward and is_scalar_name(name)) else "input"
-    value.facts["==", None] = 0
+    value.facts["==", None] = FALSE
     return value
 
 

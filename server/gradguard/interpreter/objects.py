@@ -49,9 +49,6 @@ class Class(Value):
                 return member.now(m)
         return None
 
-    def derives_from(self, other: Class) -> bool:
-        return other in self.mro
-
     def attribute(self, m: Machine, name: str) -> Value:
         member = self.lookup(m, name)
         if member is not None:

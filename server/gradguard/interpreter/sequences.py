@@ -213,7 +213,7 @@ class Sequence(Value):
         total = sum(weight for _, cond, weight in entries if cond == TRUE)
         if any(cond != TRUE for _, cond, _ in entries):
             some = m.number()
-            some.facts["==", 0] = some.facts["taken"] = m.logic.negate(self.truth(m))
+            some.facts["==", 0] = some.facts["taken"] = m.logic.negate(self.truth(m))  # it is 0 where all are absent
             return some
         return Const(total) if total == len(entries) else Sample(total, m.phase(self), total >= LONG - 1)
 

@@ -20,13 +20,15 @@ from gradguard.libraries.python.containers import container_attribute, text_attr
 from gradguard.libraries.python.reflection import builtin
 from gradguard.libraries.python.standard import SHELVES
 from gradguard.libraries.pytorch import guesses, methods
-from gradguard.libraries.pytorch.namespace import TORCH
+from gradguard.libraries.pytorch.namespace import NN, OPTIM, TORCH
 from gradguard.libraries.pytorch.run import TorchRun
 from gradguard.libraries.pytorch.tensors import Likely, promote, tensors_in
 from gradguard.libraries.shelves import Shelf
 from gradguard.libraries.stub_modules import stub
 
 MODELLED: dict[str, Value] = {**SHELVES, "torch": TORCH, "einops": EINOPS}
+# A pasted fragment leaves out its imports.
+_CONVENTIONAL = {"torch": TORCH, "nn": NN, "F": NN.members["functional"], "optim": OPTIM}
 STUBBED = {"lightning": "lightning", "pytorch_lightning": "lightning", "accelerate": "accelerate"}
 # These track no gradients, and reset nothing that they are handed.
 HARMLESS = sys.stdlib_module_names | frozenset(
@@ -82,7 +84,7 @@ class Catalog:
         return unknown
 
     def builtin(self, m: Machine, name: str) -> Value | None:
-        return builtin(m, name)
+        return builtin(m, name) or _CONVENTIONAL.get(name)
 
     def builtin_attribute(self, m: Machine, value: Value, name: str) -> Value:
         return container_attribute(m, value, name)

@@ -7,13 +7,14 @@ from typing import Literal
 from gradguard.autograd.digest import viewed
 from gradguard.autograd.tensors import Action, Layout, Operand, Tensor
 from gradguard.interpreter.choices import Choice, options_of
+from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Range, Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Slice, Value, constant, integer
 from gradguard.libraries.pytorch.dtypes import DTYPES, USUAL, Device, DType
-from gradguard.libraries.pytorch.operations import call_named, maybe
+from gradguard.libraries.pytorch.operations import maybe
 from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.shapes import rank_given
 from gradguard.libraries.pytorch.strides import check_overlap
@@ -46,9 +47,9 @@ def copy_of(
     tape = tape_of(m)
     made = fresh(m, operation, family or tensor.family, tensor.rank)
     if made.family not in ("int", "bool"):
-        tape.attach(made, tape.record(operation, [(0, [(1, tensor)])]))
+        tape.attach(made, tape.record(operation, [(0, [(TRUE, tensor)])]))
     if tape.digest:
-        content = tape.digest.of([(1, tensor)])
+        content = tape.digest.of([(TRUE, tensor)])
         tape.digest.hold(made, viewed(content) if as_view else content)
     return made
 
@@ -85,7 +86,7 @@ def _index_tensors(m: Machine, parts: list[Value]) -> Operand:
     ]
     for _, tensor in found:
         if tensor.relation == "argument":
-            tensor.needs, tensor.family = 0, "int"
+            tensor.needs, tensor.family = FALSE, "int"
     return found
 
 
@@ -124,7 +125,7 @@ def _gather(m: Machine, source: Operand, indices: Operand) -> TensorValue:
     made = fresh(m, "__getitem__", source[0][1].family if source else None)
     if node := tape.record("__getitem__", [(0, source)]):
         node.holds, node.called_as = node.when, "method"
-        tape.save(node, indices, 1, "index", 1)
+        tape.save(node, indices, TRUE, "index", 1)
         tape.attach(made, node)
     if tape.digest:
         tape.digest.hold(made, tape.digest.computed("index", [source, indices]))
@@ -141,7 +142,7 @@ def _set_item(m: Machine, args: Args) -> Value:
     integral = all(tensor.family in ("int", "bool") for _, tensor in target)
     node = None if integral else tape.record("__setitem__", [(0, target), (2, value)])
     if node and indices:
-        tape.save(node, indices, 1, "index", 1)
+        tape.save(node, indices, TRUE, "index", 1)
     action = Action(
         m.here(), "item" if m.assigning else "augmented", "__setitem__", 0, m.assigning and m.assigning.value
     )
@@ -307,7 +308,7 @@ def _set_data(m: Machine, tensor: TensorValue, value: Value) -> None:
     moved = any(other.memory is tensor.memory for _, other in operand_of(m, value))
     if tensor.base.leaf and not moved:
         action = Action(m.here(), "library", "data", uncounted="data", unrecorded=True)
-        tape_of(m).write([(1, tensor)], action)
+        tape_of(m).write([(TRUE, tensor)], action)
 
 
 PROPERTIES["data"] = lambda m, tensor: uncounted_alias(m, tensor, "data")
@@ -343,7 +344,7 @@ class Array(Foreign):
 
     def _write(self, m: Machine, action: Action) -> Value:
         action.uncounted, action.unrecorded = "numpy", True
-        tape_of(m).write([(1, self.tensor)], action)
+        tape_of(m).write([(TRUE, self.tensor)], action)
         return NONE
 
 
@@ -368,7 +369,3 @@ def from_numpy(m: Machine, args: Args) -> Value:
     if isinstance(array, Foreign):
         array.became = array_over(m, made)
     return made
-
-
-def clone(m: Machine, value: Value) -> Value:
-    return call_named(m, "Tensor.clone", value)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from gradguard.autograd.tensors import Layout, Operand, Restriction, Tensor
 from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.conditions import TRUE, Cond
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
@@ -117,7 +118,7 @@ class Shape(Value):
     def attribute(self, m: Machine, name: str) -> Value:
         return m.number()
 
-    def instance_of(self, m: Machine, cls: Class) -> int:
+    def instance_of(self, m: Machine, cls: Class) -> Cond:
         return int(cls.name == "Size") or super().instance_of(m, cls)
 
 
@@ -147,7 +148,9 @@ class Pieces(Value):
         return Series(m.expected_length or count(m, self.size), lambda index: self.item(m, Const(index)), assumed=True)
 
     def operate(self, m: Machine, operator: str, other: Value, reflected: bool) -> Value | None:
-        items = sequence(m, [(self.item(m, Const(0)), 1, 1), (self.item(m, Const(LONG - 1)), 1, LONG - 1)], "tuple")
+        items = sequence(
+            m, [(self.item(m, Const(0)), TRUE, 1), (self.item(m, Const(LONG - 1)), TRUE, LONG - 1)], "tuple"
+        )
         return items.operate(m, operator, other, reflected)
 
     def attribute(self, m: Machine, name: str) -> Value:
