@@ -18,6 +18,7 @@ from gradguard.interpreter.values import NONE, Args, Bound, Const, Value, is_non
 from gradguard.libraries.python.contexts import Managed
 from gradguard.libraries.python.records import DATACLASS_CONSTRUCTOR, Field, declared_fields
 from gradguard.libraries.pytorch.modules import MODULE
+from gradguard.libraries.pytorch.run import run_of
 from gradguard.libraries.pytorch.tensors import (
     Input,
     LikelyInput,
@@ -68,7 +69,7 @@ def build(m: Machine, cls: Class, depth: int = 0) -> Value:
 
 
 def _flag(m: Machine, name: str, default: Value | None) -> Value:
-    if _OPT_IN.search(name):
+    if _OPT_IN.search(name) or not run_of(m).flags_vary:
         return default or Const(False)
     is_on = isinstance(default, Const) and bool(default.value)
     return boolean(m, m.logic.fresh(Variable("setting", name, None, is_on)))

@@ -33,6 +33,7 @@ _NOT_TRAINED = re.compile(
 _PART_OF_TRAINING = re.compile(
     r"(?i)loss|criterion|objective|distribution|policy|att(n|ention)|forward|log_prob|schedul"
 )
+_ALWAYS_TRAINED = re.compile(r"Att(n|ention)|Loss")
 _RETURNS = re.compile(r"\b(return (?!None)|yield )")
 
 
@@ -45,6 +46,8 @@ _DATA_FILE = re.compile(
 def is_trained(entry: Entry) -> bool:
     """A module's `forward` always is. Other code is, unless its name, or its file's or its folders', says otherwise."""
     names = (entry.path.stem, *(folder.name for folder in entry.path.parents[:3] if (folder / "__init__.py").exists()))
+    if _ALWAYS_TRAINED.search(entry.name):
+        return not _NOT_TRAINED.search(entry.method + ".")
     return not (_NOT_TRAINED.search(entry.label + ".") or any(map(_DATA_FILE.search, names)))
 
 

@@ -7,6 +7,7 @@ write is unsettled: it hits an argument, its target was lost, or it gave a findi
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ MAX_CALLER_FILES = 2
 MAX_CALLER_DEPTH = 3
 MAX_FAILING_LINES = 4
 _RUN_WITH_CLASS = ("__init__", "__post_init__", "forward", "__call__")
+_BY_MODE = re.compile(r"if (not )?self\.training\b.*:\n")
 Definition = tuple[Survey, Unit]
 
 
@@ -83,7 +85,7 @@ class Plan:
             # What `forward` calls only when it is not training is not trained.
             forward = unit.top.methods.get("forward")
             reached = whole in self.ran and (path, unit.node.lineno) in self.ran[whole].visited
-            if not reached and not (forward and "training" in survey.words(forward)):
+            if not reached and not (forward and _BY_MODE.search(survey.outline.text_of(forward.node))):
                 yield alone
 
     def _is_called_by_class(self, survey: Survey, unit: Unit) -> bool:

@@ -6,7 +6,7 @@ import logging
 import traceback
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gradguard.analysis.entries import Entry, Start
@@ -32,6 +32,7 @@ Line = tuple[Path, int]
 BUDGETS = {"script": 600_000, "class": 30_000, "function": 10_000, "method": 20_000}
 STEPS_PER_LINE = 40
 MAX_NEIGHBOURS = 20
+MANY_SETTINGS = 8
 MAX_TESTS, MAX_TESTS_IN_SCRIPT = 16, 28
 MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
 
@@ -146,6 +147,22 @@ class Session:
 def execute(
     files: Files, entry: Entry, poll: Callable[[], None], trace: bool = False, machine: Callable[..., Machine] = Machine
 ) -> Session:
+    """A module with too many flags to follow gets a second try, with its defaults."""
+    session = _execute(files, entry, poll, trace, machine, flags_vary=True)
+    m = session.start.m
+    settings = sum(variable.kind == "setting" for variable in m.logic.variables)
+    if session.run.budget_hit and settings > MANY_SETTINGS and not tape_of(m).hazards:
+        second = _execute(files, entry, poll, trace, machine, flags_vary=False)
+        second.run = replace(second.run, budget_hit=True)
+        for path, names in session.reader.names.items():
+            second.reader.names[path] |= names
+        return second
+    return session
+
+
+def _execute(
+    files: Files, entry: Entry, poll: Callable[[], None], trace: bool, machine: Callable[..., Machine], flags_vary: bool
+) -> Session:
     outline = files.survey(entry.path).outline
     is_script = entry.kind == "script"
     folder = entry.path.parent if entry.path.name == "__init__.py" else None
@@ -158,6 +175,7 @@ def execute(
     m = machine(home, reader, catalog, Logic(MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS), budget)
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
+    run_of(m).flags_vary = flags_vary
     tape.digest = Digest(m) if trace else None
     start, name = Start(m, entry), f"{entry.path}:{entry.label or '<script>'}"
     try:

@@ -26,6 +26,7 @@ from gradguard.libraries.pytorch.tensors import (
     fresh,
     has_shadow,
     is_likely,
+    is_scalar_name,
     operand_of,
     presumed,
     promote,
@@ -199,8 +200,14 @@ def operate(m: Machine, operator: str, left: Value, right: Value | None) -> Valu
     own, other = _standing(m, left), _standing(m, right)
     if own < 2 and other < 2:
         sourced = [side for side in (left, right) if isinstance(side, Unknown) and side.sources]
-        if not sourced or operator in COMPARISONS:
+        if operator in COMPARISONS:
             return None
+        if not sourced:
+            # The sum of two arguments is as much a tensor as they are.
+            both = all(
+                isinstance(side, Input) and side.site and not is_scalar_name(side.label) for side in (left, right)
+            )
+            return left.new_part() if both and isinstance(left, Input) else None
     if any(
         side is not None and side.type_name in ("list", "tuple", "str", "NoneType", "dict") for side in (left, right)
     ):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class TorchRun:
     tape: Tape
     version: tuple[int, int] | None
+    flags_vary: bool = True  # an entry point tries each flag both ways
     inputs_need_grad: bool = True
     autocast: tuple[Cond, int] = (FALSE, 0)  # where it is on, and since when
     modules_built: int = 0
