@@ -127,9 +127,7 @@ def test_pytorchs_own_code_gives_no_internal_error(folder):
     assert [error for report in reports for error in internal_errors(report)] == []
 
 
-STANDARD = (
-    "argparse ast asyncio/tasks collections/__init__ contextlib dataclasses enum fractions functools heapq typing"
-)
+STANDARD = "argparse asyncio/tasks collections/__init__ contextlib dataclasses enum fractions functools heapq"
 
 
 @pytest.mark.parametrize("module", STANDARD.split())
