@@ -79,7 +79,7 @@ TORCH.function("is_autocast_enabled")(lambda m, args: NO)
 TORCH.function("tensor")(lambda m, args: new_tensor(m, args, "tensor"))
 TORCH.function("from_numpy")(aliasing.from_numpy)
 TORCH.function("compile")(lambda m, args: args.get(0, "model") or Native(first_argument))
-TORCH.members.update({name: METHODS[name] for name in ("reshape", "flatten", "ravel", "detach")})
+TORCH.members.update({name: METHODS[name] for name in ("reshape", "flatten", "ravel", "detach", "detach_")})
 for _name in ("linalg", "fft", "special"):
     TORCH.child(_name, _operations(f"torch.{_name}"))
 for _name in ("backends", "random", "profiler", "mps", "xpu", "version", "testing", "__config__"):
