@@ -202,7 +202,7 @@ class Tape:
             refuse("forbidden-view", logic.without(tracked, tensor.base.leaf), restriction.sort, restriction.site)
         if tensor.expanded and action.refuses_overlap and not action.overlap_needs_backward:
             refuse("overlap", TRUE, "expanded", tensor.expanded)
-        if tensor.inference and tensor.uncounted != "numpy":
+        if tensor.inference and not tensor.uncounted:
             refuse(
                 "inference-tensor",
                 logic.without(tensor.inference, self.inference_mode),

@@ -10,9 +10,9 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence, tuple_of
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NONE, Native, Value
+from gradguard.interpreter.values import NONE, Args, Native, Value
 from gradguard.libraries.pytorch.run import run_of, tape_of
-from gradguard.libraries.pytorch.tensors import Input, Likely, TensorValue, guessed_result, parameter
+from gradguard.libraries.pytorch.tensors import Input, Likely, TensorValue, guessed_result, operands_of, parameter
 
 _WEIGHTS = "<weights>"
 _NETWORK_NAME = re.compile(r"^(model|net|network)$", re.IGNORECASE)
@@ -58,7 +58,13 @@ def _update(m: Machine, networks: list[Unknown], action: Action, needs_grad: boo
 
 def _step_unknown(m: Machine, optimizer: Unknown) -> Value:
     """With one `optimizer` and one `model` in a fragment, the first steps the second."""
-    run = run_of(m)
+    run, owner = run_of(m), optimizer.owner
+    if isinstance(owner, Instance) and owner.cls.lookup(m, "named_parameters"):
+        # A module's one optimizer, set by some method that was not seen, steps that module.
+        owned = operands_of(m, owner.attribute(m, "parameters").call(m, Args([])))
+        action = Action(m.here(), "step", "step", unrecorded=True)
+        tape_of(m).write([(m.logic.both(cond, tensor.has_grad), tensor) for cond, tensor in owned], action)
+        return NONE
     if optimizer not in run.optimizers:
         run.optimizers.append(optimizer)
     alone = len(run.optimizers) == 1 and len(run.networks) == 1
