@@ -140,6 +140,8 @@ class Plan:
                     unsettled = lines
                 if unit.owner is None and any(map(survey.builds_writer, unit.writes)):
                     unsettled = lines  # a factory: its layers run elsewhere
+                if survey.writes_own_state(unit):
+                    self._run_users_in_file(unit)
                 self._run_callers((survey, unit), ran, unsettled, 0)
         for unit in self._callers_of_imported_writers():
             if not self._is_settled(survey, unit):
@@ -150,6 +152,13 @@ class Plan:
                 line = _line_of(story)
                 if any(line in driver.written for driver in self.drivers):
                     self.overridden.add((entry, line))
+
+    def _run_users_in_file(self, method: Unit) -> None:
+        """What an object holds is saved by the modules that use it."""
+        survey = self.survey
+        for unit in survey.mentioning(method.name):
+            if unit.name == "forward" and not self._is_settled(survey, unit) and self._may_run_caller(unit):
+                self._run_worthwhile(survey, unit)
 
     def _is_settled(self, survey: Survey, unit: Unit) -> bool:
         path = survey.outline.source.path

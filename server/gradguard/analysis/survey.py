@@ -186,6 +186,13 @@ class Survey:
         parameters = {argument.arg for argument in unit.node.args.args + unit.node.args.kwonlyargs} - {"self"}
         return any(not parameters.isdisjoint(_written_names(statement)) for statement in unit.writes)
 
+    def writes_own_state(self, unit: Unit) -> bool:
+        """Whether it is a method of a plain object, such as a cache, that writes to what the object holds."""
+        if unit.owner is None or "forward" in unit.owner.methods or unit.name == "__init__":
+            return False
+        writes = (statement for statement in unit.writes if not isinstance(statement, ast.AugAssign))
+        return any("self" in _written_names(statement) for statement in writes)
+
     @cached_property
     def _by_line(self) -> tuple[list[int], list[Unit]]:
         units = [unit for top in self.units.values() for unit in (top, *top.methods.values())]
