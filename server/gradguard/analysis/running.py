@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import traceback
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -135,14 +137,6 @@ class Session:
     reader: Reader
     run: Run
 
-    def release(self) -> None:
-        """A run's heap is full of cycles, so it lingers; it must not keep whole syntax trees with it."""
-        self.reader.outlines.clear()
-        del self.reader.home
-        for module in self.start.m.modules.values():
-            if isinstance(module, Module):
-                del module.outline
-
 
 def execute(
     files: Files, entry: Entry, poll: Callable[[], None], trace: bool = False, machine: Callable[..., Machine] = Machine
@@ -239,6 +233,19 @@ def line_of(site: Site | None) -> Line | None:
     return own and (own.frame.module.outline.source.path, getattr(own.node, "lineno", 0))
 
 
+@contextmanager
+def _collected_at_once() -> Iterator[None]:
+    """A run's heap is full of cycles and holds syntax trees. If it grew old, it would linger with them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
+
+
 class Outcomes:
     """Keeps each entry point's outcome until something that it read changes."""
 
@@ -250,9 +257,9 @@ class Outcomes:
         outcome = self.kept[entry.path].get(entry)
         if outcome is None or not self._is_current(outcome):
             self.poll()
-            session = execute(self.files, entry, self.poll, self.trace)
-            outcome = self.kept[entry.path][entry] = outcome_of(self.files, session)
-            session.release()
+            with _collected_at_once():
+                outcome = outcome_of(self.files, execute(self.files, entry, self.poll, self.trace))
+            self.kept[entry.path][entry] = outcome
         return outcome
 
     def fork(self) -> Outcomes:

@@ -109,7 +109,7 @@ class Teller:
                 found.append(
                     Assumption("setting", f"{name}={holds if name == variable.text else '...' if holds else None}")
                 )
-            elif variable.kind == "may" and holds:
+            elif variable.kind in ("may", "likely") and holds:
                 found.append(Assumption("may", variable.text))
         return tuple(dict.fromkeys(found + self._branches(cond, chosen, settled)))
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
+import weakref
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
@@ -68,9 +69,13 @@ class Unit:
 
     name: str
     node: ast.ClassDef | FunctionNode
-    owner: Unit | None = None
+    _owner: weakref.ref[Unit] | None = None  # a cycle would keep the tree long after its file was let go
     writes: list[ast.stmt] = field(default_factory=list)
     methods: dict[str, Unit] = field(default_factory=dict)
+
+    @property
+    def owner(self) -> Unit | None:
+        return self._owner() if self._owner else None
 
     @property
     def top(self) -> Unit:
@@ -111,7 +116,7 @@ class Survey:
                     unit = units[node.name] = Unit(node.name, node)
                     for inner in node.body if isinstance(node, ast.ClassDef) else ():
                         if isinstance(inner, FunctionNode):
-                            unit.methods.setdefault(inner.name, Unit(inner.name, inner, unit))
+                            unit.methods.setdefault(inner.name, Unit(inner.name, inner, weakref.ref(unit)))
         return units
 
     @cached_property

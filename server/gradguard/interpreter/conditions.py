@@ -18,7 +18,8 @@ FALSE: Cond = 0
 TRUE: Cond = 1
 MAX_NODES = 25_000
 
-VariableKind = Literal["branch", "setting", "may"]
+# A hazard that needs a "may" to come out one way is only information; one that needs a "likely" is a warning.
+VariableKind = Literal["branch", "setting", "may", "likely"]
 
 
 class OutOfBudget(Exception):

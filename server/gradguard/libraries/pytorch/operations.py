@@ -100,11 +100,12 @@ def _call_form(m: Machine, name: str, layer: Instance | None) -> CallForm:
 
 
 class _Application:
-    __slots__ = ("behaviour", "call", "called_as", "m", "name", "node", "results", "tape")
+    __slots__ = ("as_probed", "behaviour", "call", "called_as", "m", "name", "node", "results", "tape")
 
     def __init__(self, m: Machine, name: str, call: Call, behaviour: Behaviour, called_as: CallForm) -> None:
         self.called_as = called_as
         self.m, self.name, self.call, self.behaviour, self.tape = m, name, call, behaviour, tape_of(m)
+        self.as_probed = takes_fused_path(m, call) if name == ATTENTION else TRUE
         self.node: Node | None = None
         self.results: dict[int, Value] = {}
 
@@ -160,19 +161,19 @@ class _Application:
             when = self.m.logic.either(when, tape.needs(self.call.operand(slot)))
         if not when:
             return
-        argument = self.call.places.get(what)
+        argument, when = self.call.places.get(what), self.m.logic.both(when, self.as_probed or TRUE)
         if run_of(self.m).autocast[0] and what != "result":
             node.holds = self.m.logic.either(node.holds, when)
             operand = [
                 (self.m.logic.without(cond, is_cast(self.m, self.name, tensor)), tensor) for cond, tensor in operand
             ]
         if not saved.copies_strided:
-            tape.save(node, operand, when, what, argument, saved.sure and takes_fused_path(self.name, self.call))
+            tape.save(node, operand, when, what, argument, saved.sure and bool(self.as_probed))
             return
         node.holds = self.m.logic.either(node.holds, when)
         for cond, tensor in operand:
             sure = (saved.sure or self.name == "einsum") and is_kept(self.name, self.call, what, tensor)
-            tape.save(node, [(cond, tensor)], when, what, argument, sure and takes_fused_path(self.name, self.call))
+            tape.save(node, [(cond, tensor)], when, what, argument, sure and bool(self.as_probed))
 
     def _write(self, slot: str, node: Node | None) -> None:
         m, call, behaviour = self.m, self.call, self.behaviour

@@ -48,10 +48,10 @@ def drop_plain_mask(m: Machine, call: Call) -> None:
         call.values.pop("attn_mask", None)
 
 
-def takes_fused_path(name: str, call: Call) -> bool:
+def takes_fused_path(m: Machine, call: Call) -> Cond:
     """The table's row for attention is its fused kernel's, which takes four dimensions."""
-    slots = ("query", "key", "value") if name == ATTENTION else ()
-    return all(tensor.rank in (4, None) for slot in slots for _, tensor in call.operand(slot))
+    ranks = {tensor.rank for slot in ("query", "key", "value") for _, tensor in call.operand(slot)} - {None}
+    return int(ranks == {4}) if ranks else m.undecided("likely", "attention's inputs have four dimensions")
 
 
 def _folds_in_place(call: Call, slot: str) -> bool:
