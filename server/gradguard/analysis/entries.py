@@ -68,7 +68,7 @@ class Start:
     def __init__(self, m: Machine, entry: Entry) -> None:
         self.m, self.entry = m, entry
         self.second_call: int | None = None  # when it began, on the tape's clock
-        self.is_module = False
+        self.is_module = self.assumes_inference = False
 
     def run(self) -> None:
         m, entry = self.m, self.entry
@@ -119,7 +119,7 @@ class Start:
         # What a training loop is handed is data, and a routine that returns nothing is run with grad off.
         run_of(m).inputs_need_grad = not trains and (is_forward or bool(_RETURNS.search(text)))
         if not (is_forward and self.is_module) and not trains and not self._is_trained():
-            tape.grad_enabled = FALSE
+            tape.grad_enabled, self.assumes_inference = FALSE, True
             once()
             return
         started, earlier = tape.clock, len(tape.writes)

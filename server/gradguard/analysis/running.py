@@ -120,6 +120,7 @@ class Outcome:
     written: set[Line] = field(default_factory=set)  # writes to tensors
     latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
+    without_grad: set[Line] = field(default_factory=set)
     lost: set[Line] = field(default_factory=set)
     is_telling: bool = False  # its silence about a write counts: it ended, and its inputs needed grad
     ran_backward: bool = False
@@ -207,6 +208,8 @@ def outcome_of(files: Files, session: Session) -> Outcome:
             is_lost = getattr(origin, "lost", None) is not None
             lines = [line, *filter(None, [line_of(write.action.builder), line_of(write.action.flag)])]
             (outcome.lost if is_lost else outcome.written).update(lines)
+            if not write.grad_enabled and not start.assumes_inference:
+                outcome.without_grad.update(lines)
             if write.grad_enabled and any(saved.time < write.time for saved in origin.memory.saves[:1]):
                 outcome.contested.update(lines)
             # A caller may pass the layer whose result was lost.

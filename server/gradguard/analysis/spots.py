@@ -28,9 +28,10 @@ def users_site(site: Site | None) -> Site | None:
 
 
 def _head(node: ast.AST) -> ast.AST:
-    """A compound statement is shown by its first expression."""
-    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-        end = node.col_offset + len(node.name.encode()) + len("class " if isinstance(node, ast.ClassDef) else "def ")
+    """A compound statement is shown by its first expression, a definition or a parameter by its name."""
+    if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.arg)):
+        keyword = "class " if isinstance(node, ast.ClassDef) else "def "
+        end = node.col_offset + len((node.arg if isinstance(node, ast.arg) else keyword + node.name).encode())
         return ast.Pass(lineno=node.lineno, col_offset=node.col_offset, end_lineno=node.lineno, end_col_offset=end)
     if isinstance(node, (ast.With, ast.AsyncWith)):
         return node.items[0].context_expr
