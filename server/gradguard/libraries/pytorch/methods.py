@@ -71,7 +71,11 @@ def _grad(m: Machine, tensor: TensorValue) -> Value:
         tensor.grad.inference = FALSE
     assert isinstance(tensor.grad, TensorValue)
     # With no backward in view, the caller ran it.
-    return either_value(m, tensor.has_grad, tensor.grad, NONE) if tape_of(m).backwards and tensor.leaf else tensor.grad
+    return (
+        either_value(m, tensor.has_grad, tensor.grad, NONE)
+        if tape_of(m).backwards and (tensor.leaf or tensor.is_parameter)
+        else tensor.grad
+    )
 
 
 def _set_grad(m: Machine, tensor: TensorValue, value: Value) -> None:
