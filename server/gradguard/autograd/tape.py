@@ -183,7 +183,7 @@ class Tape:
             edges.append(Edge(base.needs, base.node, write.tensor, None))
         joint = Node(node.site, self.tick(), node.operation, happens, edges)
         joint.write = write
-        if base is not write.tensor or write.action.operation == "__setitem__":
+        if base is not write.tensor:
             node.holds = logic.either(node.holds, happens)  # PyTorch's node for a write through a view runs only once
         base.node, base.needs = joint, logic.either(base.needs, happens)
 

@@ -141,6 +141,8 @@ def _set_item(m: Machine, args: Args) -> Value:
         return NONE  # the second half of `x[i] += y`, which has been written already
     integral = all(tensor.family in ("int", "bool") for _, tensor in target)
     node = None if integral else tape.record("__setitem__", [(0, target), (2, value)])
+    if node and any(part is NONE or not _keeps_all(part) for part in parts):
+        node.holds = node.when  # it writes through a view, whose node runs only once
     if node and indices:
         tape.save(node, indices, TRUE, "index", 1)
     action = Action(

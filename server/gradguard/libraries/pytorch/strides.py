@@ -16,6 +16,7 @@ _REARRANGES = frozenset(
 )
 # These refuse any operand that shares memory with their target, even the very same tensor.
 _INDEXED = ("index_", "scatter", "put_")
+_PRODUCTS = ("addmm", "addbmm", "baddbmm", "addmv")  # these do not check
 _LOW_PRECISION = re.compile(r"(?i)linear|conv|matmul|b?mm|addb?mm|baddbmm|einsum|prelu|multihead|scaled_dot")
 _FULL_PRECISION = re.compile(r"(?i)rand|zeros|ones|tensor|embedding")
 ATTENTION = "scaled_dot_product_attention"
@@ -91,7 +92,7 @@ def _is_shifted(rows: slice | None, other: slice | None) -> bool:
 
 def check_overlap(m: Machine, name: str, target: Operand, operands: Operand, rows: slice | None = None) -> None:
     """A write refuses an operand that covers part of its target's memory, or all of it in another order."""
-    for target_cond, tensor in target:
+    for target_cond, tensor in () if name.startswith(_PRODUCTS) else target:
         for cond, other in operands:
             if other.memory is not tensor.memory or not tensor.memory.writes:
                 continue
