@@ -45,9 +45,9 @@ _DATA_FILE = re.compile(
 
 def is_trained(entry: Entry) -> bool:
     """A module's `forward` always is. Other code is, unless its name, or its file's or its folders', says otherwise."""
-    names = (entry.path.stem, *(folder.name for folder in entry.path.parents[:3] if (folder / "__init__.py").exists()))
     if _ALWAYS_TRAINED.search(entry.name):
         return not _NOT_TRAINED.search(entry.method + ".")
+    names = (entry.path.stem, *(folder.name for folder in entry.path.parents[:3] if (folder / "__init__.py").exists()))
     return not (_NOT_TRAINED.search(entry.label + ".") or any(map(_DATA_FILE.search, names)))
 
 

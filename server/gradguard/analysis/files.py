@@ -11,7 +11,7 @@ from pathlib import Path
 from gradguard.analysis.survey import Survey
 from gradguard.interpreter.modules import Location
 from gradguard.interpreter.outline import Outline
-from gradguard.source.discovery import import_root
+from gradguard.source.discovery import INSTALLED, import_root
 from gradguard.source.environment import Environment
 from gradguard.source.files import read_source
 from gradguard.source.settings import Settings
@@ -20,7 +20,6 @@ from gradguard.source.text import Source, SourceError
 # A tree takes about twenty times the memory of its text.
 MAX_PARSED_CHARACTERS = 5_000_000
 _METHOD = re.compile(r" def (\w+)")
-_INSTALLED = {"site-packages", "dist-packages"}
 
 
 class Files:
@@ -138,7 +137,7 @@ class Files:
     def is_own(self, path: Path) -> bool:
         if path not in self._owned:
             inside = self.root is not None and path.is_relative_to(self.root)
-            self._owned[path] = _INSTALLED.isdisjoint(
+            self._owned[path] = INSTALLED.isdisjoint(
                 (path.relative_to(self.root) if inside and self.root else path).parts
             )
         return self._owned[path] or path in self.open

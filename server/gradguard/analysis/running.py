@@ -158,13 +158,14 @@ def execute(
 def _execute(
     files: Files, entry: Entry, poll: Callable[[], None], trace: bool, machine: Callable[..., Machine], flags_vary: bool
 ) -> Session:
-    outline = files.survey(entry.path).outline
+    survey = files.survey(entry.path)
+    outline = survey.outline
     is_script = entry.kind == "script"
     folder = entry.path.parent if entry.path.name == "__init__.py" else None
     home = Module(outline, "__main__" if is_script else entry.path.stem, folder, lazy=not is_script)
     reader, catalog = Reader(files, outline), Catalog()
     reader.names[entry.path].add("*")
-    unit = files.survey(entry.path).units.get(entry.name)
+    unit = survey.units.get(entry.name)
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
     budget = BUDGETS[entry.kind] + STEPS_PER_LINE * lines
     m = machine(home, reader, catalog, Logic(MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS), budget)

@@ -14,8 +14,8 @@ from gradguard.source.ignores import ignores_above
 from gradguard.source.settings import Settings
 
 SUFFIXES = (".py", ".ipynb")
-_INSTALLED = ("site-packages", "dist-packages")
-_SKIPPED = frozenset({"__pycache__", "__pypackages__", "node_modules", *_INSTALLED})
+INSTALLED = frozenset({"site-packages", "dist-packages"})
+_SKIPPED = frozenset({"__pycache__", "__pypackages__", "node_modules", *INSTALLED})
 # A folder that is not marked as a project may be a download folder with anything below it.
 _UNMARKED_ENTRIES = 20_000
 
@@ -106,7 +106,7 @@ def _is_marked(folder: Path) -> bool:
 
 def _is_shared(folder: Path) -> bool:
     """Whether unrelated things lie side by side there, so that it is nobody's project."""
-    return folder.name in _INSTALLED or folder in _home_and_temp() or folder == folder.parent
+    return folder.name in INSTALLED or folder in _home_and_temp() or folder == folder.parent
 
 
 @cache

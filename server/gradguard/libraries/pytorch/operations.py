@@ -8,8 +8,8 @@ from functools import cache
 
 from gradguard.autograd.digest import viewed
 from gradguard.autograd.tensors import Action, CallForm, Hazard, Node, Operand, Write, WriteForm
-from gradguard.interpreter.choices import Choice, choose, either_value
-from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.choices import Choice, either_value
+from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence, items_of
@@ -279,8 +279,8 @@ class _Application:
             aliased = each_tensor(m, source, lambda t: describe_view(m, self.tape.view(t, self.name), call, result))
         if result.alias_sure:
             return aliased
-        may = m.undecided("may", f"`{self.name}` returns {'its input' if result.alias == 'same' else 'a view'}")
-        return either_value(m, may, aliased, self._fresh(result, index))
+        returned = "its input" if result.alias == "same" else "a view"
+        return maybe(m, f"`{self.name}` returns {returned}", aliased, self._fresh(result, index))
 
     def _fresh(self, result: Result, index: int) -> TensorValue:
         m, call, tape = self.m, self.call, self.tape
@@ -313,5 +313,4 @@ class _Application:
 
 
 def maybe(m: Machine, text: str, then: Value, otherwise: Value) -> Value:
-    cond: Cond = m.undecided("may", text)
-    return choose(m, [(cond, then), (m.logic.negate(cond), otherwise)])
+    return either_value(m, m.undecided("may", text), then, otherwise)
