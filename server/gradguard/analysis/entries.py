@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from gradguard.analysis import survey
+from gradguard.analysis import purposes, survey
 from gradguard.analysis.arguments import KEPT, build, function_behind, inputs_for
 from gradguard.autograd.backward import run_backward
 from gradguard.autograd.tape import Tape
@@ -21,34 +21,7 @@ from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
 from gradguard.libraries.stub_modules import stub
 
-# No loss is assumed of code whose name says that it serves inference, data or checkpoints.
-_NOT_TRAINED = re.compile(
-    r"(?i:post_?process|pre_?process|generat(e|ion)|predict(?!or|ion)|infer|eval(?!uate_actions)|visuali|beam|"
-    r"(^|_|\.)(test|valid\w*|draw|plot|show|convert|load|save|export|init\w*|reset|fuse|prune|collate|tokenize|nms)(_|\.|$))|"
-    r"(Processor|ProcessorFast|Warper|Criteria|Collat\w*|Dataset|Cache|Pipeline|Extractor|Metric|Callback|Quantizer)\."
-)
-
-
-# A class that is not a module is trained through only if its name, or its method's, says so.
-_PART_OF_TRAINING = re.compile(
-    r"(?i)loss|criterion|objective|distribution|policy|att(n|ention)|forward|log_prob|schedul"
-)
-_ALWAYS_TRAINED = re.compile(r"Att(n|ention)|Loss")
 _RETURNS = re.compile(r"\b(return (?!None)|yield )")
-
-
-_DATA_FILE = re.compile(
-    r"(^|_)(transforms|data|datasets?|io|(pre|post|image_|video_)?process(ing|ors?)|tokeniz\w+|convert|generation|"
-    r"visuali\w+|feature_extraction|quantiz\w+|export|demo|inference|predict|val|loaders?|samplers?|plot\w*)(_|$)"
-)
-
-
-def is_trained(entry: Entry) -> bool:
-    """A module's `forward` always is. Other code is, unless its name, or its file's or its folders', says otherwise."""
-    if _ALWAYS_TRAINED.search(entry.name):
-        return not _NOT_TRAINED.search(entry.method + ".")
-    names = (entry.path.stem, *(folder.name for folder in entry.path.parents[:3] if (folder / "__init__.py").exists()))
-    return not (_NOT_TRAINED.search(entry.label + ".") or any(map(_DATA_FILE.search, names)))
 
 
 class Entry(NamedTuple):
@@ -60,6 +33,10 @@ class Entry(NamedTuple):
     @property
     def label(self) -> str:
         return f"{self.name}.{self.method}" if self.method else self.name
+
+    @property
+    def is_trained(self) -> bool:
+        return purposes.is_trained(self.path, self.name, self.method)
 
 
 class Start:
@@ -132,7 +109,7 @@ class Start:
 
     def _is_trained(self) -> bool:
         is_plain_object = self.entry.kind != "function" and not self.is_module
-        return is_trained(self.entry) and not (is_plain_object and not _PART_OF_TRAINING.search(self.entry.label))
+        return self.entry.is_trained and (not is_plain_object or purposes.speaks_of_training(self.entry.label))
 
     def _assume_loss(self, outputs: Operand) -> None:
         tape = tape_of(self.m)

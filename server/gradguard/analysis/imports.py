@@ -15,7 +15,7 @@ from gradguard.source.discovery import python_files
 
 _IMPORT = re.compile(r"import[ \t]*(\([^)]*\)|[ \t].*)")
 _FROM = re.compile(r"[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?")
-_RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar|_Lazy)[\w.]+\()")
+_RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar)[\w.]+\()")
 _MAIN = re.compile(r"if (__name__ *==|.__main__. *==)")
 _CALLS = re.compile(r"\n(main|train|run)\w*\(")
 _TRAINS_AT_TOP = re.compile(r"\n(for |while |with |\w.*\.(backward|fit)\()")

@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 from gradguard.analysis.entries import Entry
+from gradguard.analysis.outcomes import line_of
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.results import Suspect
-from gradguard.analysis.running import Session, execute, line_of
+from gradguard.analysis.running import Execution, execute
 from gradguard.analysis.spots import describe_lost, describe_save, describe_write, spot_of
 from gradguard.analysis.stories import SEVERITIES, Teller
 from gradguard.analysis.survey import Survey, Unit
@@ -133,24 +134,24 @@ def insight(plan: Plan, line: int, column: int) -> Insight | None:
         return None
     for entry in _entries_at(plan, survey.unit_at(line)):
         watched = variable if variable and not is_target else survey.outline.tree
-        session = execute(plan.files, entry, plan.outcomes.poll, machine=partial(Watching, watched))
-        m = session.start.m
+        execution = execute(plan.files, entry, plan.outcomes.poll, machine=partial(Watching, watched))
+        m = execution.start.m
         assert isinstance(m, Watching)
         writes = [
             w for w in tape_of(m).writes if not w.imagined and any(w.action.site.node is node for node in operations)
         ]
         if writes and (variable is None or is_target or operations[-1] is statement):
-            return _insight(session, [(write, write.tensor.base.needs, write.tensor.leaf) for write in writes], True)
+            return _insight(execution, [(write, write.tensor.base.needs, write.tensor.leaf) for write in writes], True)
         if m.seen:
-            return _insight(session, m.seen, False)
+            return _insight(execution, m.seen, False)
         for site, value in run_of(m).lost_writes:
             if site.node is statement and value.sources and (is_target or variable is None) and (spot := spot_of(site)):
                 return Insight(spot, True, lost=describe_lost(value))
     return None
 
 
-def _insight(session: Session, seen: list[tuple[TapeWrite, Cond, Cond]], is_write: bool) -> Insight | None:
-    teller, tape, entry = Teller(session.start), tape_of(session.start.m), session.start.entry
+def _insight(execution: Execution, seen: list[tuple[TapeWrite, Cond, Cond]], is_write: bool) -> Insight | None:
+    teller, tape, entry = Teller(execution.start), tape_of(execution.start.m), execution.start.entry
     writes = {write for write, _, _ in seen}
     stories = teller.stories([hazard for hazard in tape.hazards if hazard.write in writes])
     danger = min(stories, key=lambda story: SEVERITIES.index(story.severity), default=None)
@@ -159,7 +160,7 @@ def _insight(session: Session, seen: list[tuple[TapeWrite, Cond, Cond]], is_writ
     spot = spot_of(write.action.site)
     needs = {needs for _, needs, _ in seen}
     lost = describe_lost(getattr(origin, "lost", None))
-    if lost is None and (session.run.budget_hit or session.run.internal_error):
+    if lost is None and (execution.run.budget_hit or execution.run.internal_error):
         lost = Lost("the analysis stopped before the end", None)
     if lost is None and origin.relation == "argument":
         lost = Lost(f"`{origin.operation}` comes from a caller, which may have saved it", None)
@@ -192,7 +193,7 @@ def _saves_before(write: TapeWrite) -> list[Saved]:
     return [saved for saved in write.tensor.memory.saves if saved.time < write.time]
 
 
-def _sessions(plan: Plan, units: list[Unit]) -> Iterator[Session]:
+def _executions(plan: Plan, units: list[Unit]) -> Iterator[Execution]:
     """Runs that together get to these definitions."""
     entries = {outcome.entry: None for outcome in plan.ran.values() if outcome.entry.kind == "script"}
     for unit in units:
@@ -209,8 +210,8 @@ def saves(plan: Plan) -> list[Save]:
         if "forward" in top.methods or isinstance(top.node, ast.FunctionDef)
     ]
     found: dict[tuple[ast.AST, str], Save | None] = {}
-    for session in _sessions(plan, units):
-        for saved in tape_of(session.start.m).saves:
+    for execution in _executions(plan, units):
+        for saved in tape_of(execution.start.m).saves:
             key, line = (saved.node.site.node, saved.what), line_of(saved.node.site)
             is_state = saved.tensor.relation in ("parameter", "buffer")
             if key not in found and saved.sure and not is_state and line and line[0] == plan.path:
@@ -223,8 +224,8 @@ def suspects(plan: Plan, findings: tuple[Finding, ...]) -> list[Suspect]:
     found: dict[object, Suspect] = {}
     unknown: dict[int, Lost | None] = {}
     ran: set[ast.stmt] = set()
-    for session in _sessions(plan, plan.survey.writers):
-        m = session.start.m
+    for execution in _executions(plan, plan.survey.writers):
+        m = execution.start.m
         assert isinstance(m, Covering)
         ran |= m.ran
         for write in tape_of(m).writes:

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gradguard.analysis.entries import Entry, is_trained
-from gradguard.analysis.running import Line, Outcome, Outcomes
+from gradguard.analysis.entries import Entry
+from gradguard.analysis.outcomes import Line, Outcome, Outcomes
 from gradguard.analysis.scripts import Scripts
 from gradguard.analysis.survey import Survey, Unit, trains
 from gradguard.rules.story import Story
@@ -101,7 +101,7 @@ class Plan:
     def _run_worthwhile(self, survey: Survey, unit: Unit) -> list[Outcome]:
         drives = trains(survey.outline.text_of(unit.node))
         entries = self.entries_for(survey, unit)
-        return [self._run(entry) for entry in entries if drives or _runs_forward(entry, unit) or is_trained(entry)]
+        return [self._run(entry) for entry in entries if drives or _runs_forward(entry, unit) or entry.is_trained]
 
     def _run(self, entry: Entry) -> Outcome:
         if entry not in self.ran:

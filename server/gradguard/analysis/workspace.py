@@ -10,9 +10,9 @@ from pathlib import Path
 from gradguard.analysis import inspection
 from gradguard.analysis.files import Files
 from gradguard.analysis.imports import ImportIndex
+from gradguard.analysis.outcomes import Outcomes
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.results import Cancelled, Report, Suspect, Trial
-from gradguard.analysis.running import Outcomes
 from gradguard.analysis.scripts import Scripts
 from gradguard.analysis.stories import SEVERITIES
 from gradguard.rules import finding_for

@@ -130,7 +130,7 @@ class Module(Value):
     def _bind_starred(self, m: Machine, name: str) -> None:
         stars = [star for _, star in self.outline.binders.get("*", ()) if isinstance(star, ast.ImportFrom)]
         if len(stars) > MAX_STARS:
-            # Reading hundreds of modules for one name costs too much: `BertModel` will be in `bert`.
+            # Reading hundreds of modules for one name costs too much: `FooModel` will be in `foo`.
             wanted = name.lower().replace("_", "")
             stars = [s for s in stars if wanted.startswith((s.module or "").rpartition(".")[2].replace("_", ""))]
         for star in reversed(stars):

@@ -28,9 +28,7 @@ _SHADOW = "<tensor>"
 _WORDS = r"(^|_)({})(s|es)?(_|\d|$)"
 _MASK = re.compile(_WORDS.format("mask|pad|padding|done|terminal|valid|keep"))
 _INTEGERS = re.compile(
-    _WORDS.format(
-        "id|idx|ind|index|indice|label|target|length|len|position|offset|ptr|bucket|timestep|grid_thw|action|gt"
-    )
+    _WORDS.format("id|idx|ind|index|indice|label|target|length|len|position|offset|ptr|bucket|timestep|action|gt")
 )
 _SCALAR = re.compile(
     "^[A-Z]$|^[bdijkmnpt]$|"

@@ -1,0 +1,69 @@
+"""Loads modules for one run, and notes which of their names it read."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from pathlib import Path
+
+from gradguard.analysis.files import Files
+from gradguard.analysis.survey import Survey
+from gradguard.interpreter.modules import EVERYTHING, Location
+from gradguard.interpreter.outline import Outline
+
+MAX_NEIGHBOURS = 20
+MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
+
+
+class Reader:
+    """The interpreter's loader for one run: it notes what the run depends on."""
+
+    def __init__(self, files: Files, home: Outline) -> None:
+        self.files, self.home = files, home
+        self.names: dict[Path, set[str]] = defaultdict(set)
+        self.outlines: dict[Path, Outline] = {home.source.path: home}
+
+    def find(self, name: str, importer: Path) -> Location | None:
+        found = self.files.find(name, importer, installed=False)
+        # A script's folder, and what it adds to the path, serve the modules that it imports too.
+        own = self.files.is_own(importer) and not (found and found.file)
+        found = (self.files.find(name, self.home.source.path, installed=False) if own else None) or found
+        return found if found and found.file else self.files.find(name, importer) or found
+
+    def find_in(self, folder: Path, name: str) -> Location | None:
+        return self.files.find_in(folder, name)
+
+    def find_own(self, dotted: str, level: int, importer: Path) -> Location | None:
+        location = self.files.resolve(dotted, level, importer)
+        if location is None or location.file is None or not self.files.is_own(location.file):
+            return None
+        return None if location.folder and len(self.files.text(location.file)) > MAX_PACKAGE_TEXT else location
+
+    def outline(self, path: Path) -> Outline | None:
+        self.names[path].add("*")
+        survey = self.files.try_survey(path)
+        if survey is None or not (
+            survey.uses_torch or survey.outline.origin == "project" or path.name == "__init__.py"
+        ):
+            return None
+        self.outlines[path] = survey.outline
+        return survey.outline
+
+    def neighbours_defining(self, method: str) -> list[Survey]:
+        paths = self.files.neighbours(self.home.source.path)
+        paths = paths if len(paths) <= MAX_NEIGHBOURS else [self.home.source.path]
+        found = [path for path in paths if method in self.files.method_names(path)]
+        for path in found:
+            self.names[path].add(EVERYTHING)
+        return list(filter(None, map(self.files.try_survey, found)))
+
+    def may_define(self, module: str, level: int, importer: Path, name: str) -> bool:
+        location = self.files.resolve(module, level, importer)
+        if location is None or location.file is None or location.folder or self.files.parsed(location.file):
+            return True
+        self.names[location.file].add("*")
+        text = self.files.text(location.file)
+        return name in text or "import *" in text
+
+    def note_read(self, outline: Outline, name: str) -> None:
+        if outline.origin != "stub":
+            self.names[outline.source.path].add(name)
