@@ -97,6 +97,9 @@ class Teller:
         found += [assumption for _, assumption in self._guesses(hazard)][:2]
         if doubt := self._doubt(hazard):
             found.append(Assumption("may", doubt))
+        expansion = hazard.tensor.expanded if hazard.tensor and hazard.detail == "expanded" else None
+        if expansion and not expansion.shown:
+            found.append(Assumption("may", "the expansion makes the tensor larger"))
         if logic.implies(self.m.alive(cond), cond) or hazard.rule == "rnn-reflatten":
             return tuple(found)
         settled = chosen = TRUE

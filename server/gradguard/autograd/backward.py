@@ -84,9 +84,8 @@ class _Walk:
     def _check(self, node: Node, runs: Cond) -> None:
         logic = self.logic
         if (write := node.write) and write.tensor.expanded and write.action.overlap_needs_backward:
-            self._report(
-                Hazard("overlap", runs, 0, write.tensor, write, detail="expanded", cause=write.tensor.expanded), node
-            )
+            cause = write.tensor.expanded.site
+            self._report(Hazard("overlap", runs, 0, write.tensor, write, detail="expanded", cause=cause), node)
         for freed, earlier in node.freed:
             if again := logic.both(freed, runs):
                 self._report(Hazard("freed-graph", again, 0, freed_by=earlier), node)

@@ -201,7 +201,7 @@ class Tape:
             tracked = logic.either(recorded, logic.both(restriction.of.base.needs, write.grad_enabled))
             refuse("forbidden-view", logic.without(tracked, tensor.base.leaf), restriction.sort, restriction.site)
         if tensor.expanded and action.refuses_overlap and not action.overlap_needs_backward:
-            refuse("overlap", TRUE, "expanded", tensor.expanded)
+            refuse("overlap", TRUE, "expanded", tensor.expanded.site)
         # `detach` gives an alias that has a version to move, and a lookup's renormalising is not checked.
         is_exempt = tensor.uncounted or tensor.relation == "detach" or (action.unrecorded and action.form == "flag")
         if tensor.inference and not is_exempt:

@@ -34,6 +34,13 @@ class Restriction(NamedTuple):
     of: Tensor  # whose need for grad makes the write an error
 
 
+class Expansion(NamedTuple):
+    """What made a view's elements share memory."""
+
+    site: Site
+    shown: bool = True  # False where the tensor may have had these sizes already
+
+
 class Memory:
     __slots__ = ("saves", "writes")
 
@@ -78,7 +85,7 @@ class Tensor:
         self.counter: object  # tensors with the same one share a version
         self.relation: Relation
         self.restriction: Restriction | None
-        self.expanded: Site | None
+        self.expanded: Expansion | None
         self.inference: Cond
         self.uncounted: Uncounted | None
         self.family: str | None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gradguard.autograd.tensors import Layout
+from gradguard.autograd.tensors import Expansion, Layout
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.sequences import Sequence, tuple_of
@@ -65,7 +65,7 @@ def _rearranged(m: Machine, tensor: TensorValue, before: list[list[str]], after:
         if [axis for axis in new if axis in old] != old:
             made.layout = Layout.PERMUTED
         if set(new) - set(old):
-            made.expanded = made.site
+            made.expanded = Expansion(made.site)
     made.rank = rank
     return made
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gradguard.autograd.tensors import Argument, Operand
-from gradguard.interpreter.choices import Choice, present_part
+from gradguard.interpreter.choices import Choice, options_of, present_part
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence
@@ -75,6 +75,20 @@ class Call:
                 found = operands_of(self.m, value, slot in _SEQUENCE_SLOTS)
             self.operands[slot] = found
         return found
+
+    def deciding(self, slot: str) -> Operand:
+        """What must need grad for a save that depends on this slot. Of an LSTM's state, that is the hidden half."""
+        state = self.value(slot) if slot == "hx" else None
+        if state is None:
+            return self.operand(slot)
+        m = self.m
+        return [
+            (m.logic.both(cond, inner), tensor)
+            for cond, option in options_of(state)
+            for inner, tensor in operands_of(
+                m, option.item(m, Const(0)) if isinstance(option, Sequence) else option, True
+            )
+        ]
 
     def feature(self, question: str) -> Feature | None:
         slot, _, compared = question.partition(" == ")

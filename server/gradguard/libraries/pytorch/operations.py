@@ -24,6 +24,7 @@ from gradguard.libraries.pytorch.shapes import Pieces, describe_result, describe
 from gradguard.libraries.pytorch.strides import (
     ATTENTION,
     check_overlap,
+    copies_onto_itself,
     drop_plain_mask,
     is_cast,
     is_kept,
@@ -158,7 +159,7 @@ class _Application:
             return
         when = FALSE if saved.if_grad else TRUE
         for slot in saved.if_grad:
-            when = self.m.logic.either(when, tape.needs(self.call.operand(slot)))
+            when = self.m.logic.either(when, tape.needs(self.call.deciding(slot)))
         if not when:
             return
         argument, when = self.call.places.get(what), self.m.logic.both(when, self.as_probed or TRUE)
@@ -182,10 +183,9 @@ class _Application:
             return
         action = Action(m.here(), self._form(), self.name, call.places.get(slot))
         action.unrecorded = slot in behaviour.unrecorded
-        action.refuses_overlap, action.overlap_needs_backward = (
-            behaviour.refuses_overlap,
-            behaviour.overlap_needs_backward,
-        )
+        others = [found for name, operand in call.operands.items() if name != slot for found in operand]
+        action.refuses_overlap = behaviour.refuses_overlap and not copies_onto_itself(self.name, target, others)
+        action.overlap_needs_backward = behaviour.overlap_needs_backward
         if action.form == "flag":
             flag = call.value("self.inplace" if call.layer else "inplace")
             action.flag = flag.site if isinstance(flag, Flag) else None
@@ -195,7 +195,6 @@ class _Application:
             action.target = m.assigning.value
         self.tape.write(target, action, node)
         if behaviour.refuses_overlap:
-            others = [found for name, operand in call.operands.items() if name != slot for found in operand]
             check_overlap(m, self.name, target, others)
 
     def _form(self) -> WriteForm:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from gradguard.autograd.tensors import Layout, Operand, Restriction, Tensor
+from gradguard.autograd.tensors import Expansion, Layout, Operand, Restriction, Tensor
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.conditions import TRUE, Cond
 from gradguard.interpreter.frames import Site
@@ -248,10 +248,19 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
     elif result.alias == "expand" and not (
         isinstance(sizes, Sequence) and all(constant(s) in (1, -1) for s in sizes.items)
     ):
-        view.expanded = view.site
+        view.expanded = Expansion(view.site, shown=not name.endswith("_as") or _gains_axis(view))
     elif name in ("select", "unbind"):
         view.expanded = None  # it may have picked one along the expanded dimension
     return view
+
+
+def _gains_axis(view: Tensor) -> bool:
+    """In the view itself, or in the one that it was made from."""
+    for step in (view, view.parent):
+        before = step.parent.rank if step and step.parent else None
+        if step and (step.operation == "unsqueeze" or (before is not None and (step.rank or 0) > before)):
+            return True
+    return False
 
 
 def _along_rows(call: Call) -> bool:

@@ -90,6 +90,19 @@ def _is_shifted(rows: slice | None, other: slice | None) -> bool:
     return len(ends) == 2 and all(0 <= start <= 2 and -2 <= stop <= 0 for start, stop in ends)
 
 
+def copies_onto_itself(name: str, target: Operand, sources: Operand) -> bool:
+    """`copy_` returns early from that, so an expanded tensor gets through."""
+    return (
+        name.endswith("copy_")
+        and not name.startswith(_INDEXED)
+        and any(
+            tensor.memory is source.memory and tensor.expanded is source.expanded and tensor.layout is source.layout
+            for _, tensor in target
+            for _, source in sources
+        )
+    )
+
+
 def check_overlap(m: Machine, name: str, target: Operand, operands: Operand, rows: slice | None = None) -> None:
     """A write refuses an operand that covers part of its target's memory, or all of it in another order."""
     for target_cond, tensor in () if name.startswith(_PRODUCTS) else target:
