@@ -85,8 +85,8 @@ def _index_tensors(m: Machine, parts: list[Value]) -> Operand:
         for cond, tensor in (operand_of(m, part, differentiable=False) or operands_of(m, part))
     ]
     for _, tensor in found:
-        if tensor.relation == "argument":
-            tensor.needs, tensor.family = FALSE, "int"
+        if tensor.base.relation == "argument":
+            tensor.base.needs, tensor.base.family, tensor.family = FALSE, "int", "int"
     return found
 
 

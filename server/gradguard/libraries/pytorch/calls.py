@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gradguard.autograd.tensors import Argument, Operand
-from gradguard.interpreter.choices import Choice, options_of, present_part
+from gradguard.interpreter.choices import Choice, choose, options_of, present_part
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence
@@ -82,13 +82,8 @@ class Call:
         if state is None:
             return self.operand(slot)
         m = self.m
-        return [
-            (m.logic.both(cond, inner), tensor)
-            for cond, option in options_of(state)
-            for inner, tensor in operands_of(
-                m, option.item(m, Const(0)) if isinstance(option, Sequence) else option, True
-            )
-        ]
+        halves = [(cond, it.item(m, Const(0)) if isinstance(it, Sequence) else it) for cond, it in options_of(state)]
+        return operands_of(m, choose(m, halves), certain=True)
 
     def feature(self, question: str) -> Feature | None:
         slot, _, compared = question.partition(" == ")

@@ -27,6 +27,7 @@ SETTERS: dict[str, Callable[[Machine, TensorValue, Value], None]] = {}
 _SHADOW = "<tensor>"
 _WORDS = r"(^|_)({})(s|es)?(_|\d|$)"
 _MASK = re.compile(_WORDS.format("mask|pad|padding|done|terminal|valid|keep"))
+_FIXED_TABLE = re.compile(_WORDS.format("rotary|rope|freq|cos|sin") + r"(?!sim|dist|theta)")
 _INTEGERS = re.compile(
     _WORDS.format("id|idx|ind|index|indice|label|target|length|len|position|offset|ptr|bucket|timestep|action|gt")
 )
@@ -160,7 +161,8 @@ def argument_tensor(m: Machine, name: str, site: Site | None) -> TensorValue:
 def assume_grad(m: Machine, made: Tensor) -> None:
     if not run_of(m).inputs_need_grad:
         return
-    if made.family is None and not _MASK.search(made.operation) and made.node is None and not made.memory.writes:
+    is_constant = _MASK.search(made.operation) or _FIXED_TABLE.search(made.operation)
+    if made.family is None and not is_constant and made.node is None and not made.memory.writes:
         made.family, made.needs, made.node = "float", TRUE, Node(made.site, 0, "argument", TRUE, [])
 
 
