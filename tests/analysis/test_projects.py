@@ -210,3 +210,17 @@ def test_checked_code_is_never_run(tmp_path):
     files = {name: f"open({str(trace)!r}, 'w').close()\n{text}" for name, text in FILES.items()}
     assert squiggles(project(tmp_path, files), tmp_path / "train.py") == [("utils.py", 3, "error", "saved-modified")]
     assert not trace.exists()
+
+
+def test_a_folder_without_an_init_file_is_imported_by_its_own_name(tmp_path):
+    model = program("""
+        from nets.parts import squash
+        class Block(nn.Module):
+            def forward(self, x):
+                out = squash(x)
+                out += 1
+                return out
+    """)
+    root = tmp_path / "nets"
+    workspace = project(root, {"model.py": model, "parts.py": "def squash(t):\n    return t.tanh()\n"})
+    assert squiggles(workspace, root / "model.py") == [("model.py", line_of(model, "+="), "warning", "saved-modified")]

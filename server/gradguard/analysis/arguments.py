@@ -172,14 +172,17 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
         default = function.default(m, default_node) if default_node else None
         name, site = parameter.arg, Site(function.scope, parameter, m.steps, None)
         kinds = _alternatives(parameter.annotation)
+        is_tested = (default is None or is_none(default)) and _is_tested_for_none(function, name)
         if _is_flag(parameter.annotation, default):
             given[name] = flags[name] = flags.get(name) or _flag(m, name, default)
         elif setting := flags.get(f"{name} set") or _optional_number(m, name, kinds, default):
             given[name] = flags[f"{name} set"] = setting
-        elif value := _collaborator(m, function, name, kinds, is_forward, flags) or _input(
-            m, name, site, kinds, default, is_forward, position == 0
+        elif value := (
+            _collaborator(m, function, name, kinds, is_forward, flags)
+            or _input(m, name, site, kinds, default, is_forward, position == 0)
+            or (is_tested and _input(m, name, site, kinds, None, is_forward, position == 0))
         ):
-            if (default is not None or any(map(_is_none, kinds))) and position > 0:
+            if position > 0 and (default is not None or any(map(_is_none, kinds)) or is_tested):
                 passed = flags[name] = flags.get(name) or _flag(m, f"{name} given", Const(default is None))
                 value = either_value(m, passed.truth(m), value, NONE)
             given[name] = value
@@ -187,6 +190,11 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
     if function.node.args.vararg:
         args.spread = (LikelyInput if is_forward else Input)("an argument that no caller shows", None)
     return args
+
+
+def _is_tested_for_none(function: Function, name: str) -> bool:
+    text = function.scope.module.outline.text_of(function.node)
+    return f"if {name} is None" in text or f"if {name} is not None" in text
 
 
 def _collaborator(

@@ -13,7 +13,7 @@ from gradguard.autograd.tape import Tape
 from gradguard.autograd.tensors import Operand
 from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.machine import Machine
-from gradguard.interpreter.objects import Class, Wrapped
+from gradguard.interpreter.objects import Class, Instance, Wrapped
 from gradguard.interpreter.values import Args, Value, is_none
 from gradguard.libraries.pytorch.engine import FUNCTION
 from gradguard.libraries.pytorch.modules import MODULE, is_module
@@ -81,11 +81,13 @@ class Start:
         m, tape = self.m, tape_of(self.m)
         function = function_behind(definition)
         flags: dict[str, Value] = {}
+        results: list[Value] = []
 
         def once() -> Operand:
             args = inputs_for(m, function, bound, is_forward, flags) if function else Args([_any_input(m)])
             m.node = function.node if function else m.node
             result = callee.call(m, args)
+            results.append(result)
             if tape.digest and is_none(result):  # writing to its arguments is all that it is for
                 for value in args.values():
                     tape.digest.observe(tensors_in(m, value))
@@ -101,11 +103,23 @@ class Start:
             return
         started, earlier = tape.clock, len(tape.writes)
         outputs = once()
+        if self._runs_what_was_built(results[0]):
+            return
         has_state = any(write.tensor.origin().born <= started for write in tape.writes[earlier:])
         if is_forward and not tape.backwards and (has_state or any(name.endswith(KEPT) for name in flags)):
             self.second_call = tape.clock
             outputs += once()
         self._assume_loss(outputs)
+
+    def _runs_what_was_built(self, made: Value) -> bool:
+        """A factory is the caller that shows which parts a module is given."""
+        is_factory = self.entry.kind == "function" and not self.is_module and not tape_of(self.m).backwards
+        forward = made.cls.lookup(self.m, "forward") if isinstance(made, Instance) and is_module(made) else None
+        if not is_factory or forward is None:
+            return False
+        self.is_module = True
+        self._call(made, forward, bound=True, is_forward=True)
+        return True
 
     def _is_trained(self) -> bool:
         is_plain_object = self.entry.kind != "function" and not self.is_module

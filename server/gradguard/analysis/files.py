@@ -153,6 +153,9 @@ class Files:
             if location and location.file:
                 return location
             namespace = namespace or location
+        if namespace is None and self.is_own(importer):
+            # A folder with no `__init__.py` that its own files import by name.
+            namespace = next((Location(None, above) for above in importer.parents[:3] if above.name == name), None)
         for folder in self.environment.search_path if installed else ():
             if (location := self.find_in(folder, name)) and (location.file or not namespace):
                 return location

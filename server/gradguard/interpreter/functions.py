@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from gradguard.interpreter.choices import choose, either_value, present_part
+from gradguard.interpreter.choices import choose, either_value, options_of, present_part
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Abandoned, Errand, Frame
 from gradguard.interpreter.mappings import Mapping
@@ -23,7 +23,7 @@ MAX_RECURSION = 4
 
 
 class Function(Value):
-    __slots__ = ("active", "attributes", "defaults", "node", "owner", "scope", "wraps")
+    __slots__ = ("active", "attributes", "defaults", "looked_up", "node", "owner", "scope", "wraps")
     type_name = "function"
 
     def __init__(self, node: Definition, scope: Frame, owner: Class | None = None) -> None:
@@ -32,6 +32,9 @@ class Function(Value):
         self.attributes: dict[str, Value] = {}
         self.wraps: Value | None = None  # what a decorator replaced with it
         self.active = 0
+        self.looked_up: dict[
+            Hashable, tuple[Cond, Value]
+        ] = {}  # the classes that it gave for names, and on which paths
 
     @property
     def name(self) -> str:
@@ -71,23 +74,34 @@ class Function(Value):
             return NONE
         if m.frame.depth >= MAX_DEPTH or self.active >= MAX_RECURSION:
             return m.unknown("calls nested too deeply")
+        if self.looked_up and (known := self.looked_up.get(_key(args))) and m.logic.implies(m.path, known[0]):
+            return known[1].now(m)
         frame = Frame(self.scope.module, self.scope, m.path, m.steps)
         frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
         m.visited[self.node] = frame.module
         self._bind_arguments(m, frame.names, args)
         if self.scope.module.outline.is_generator(self.node):
             return Generator(self, frame)
-        if m.errand is not None or frame.module is m.home or not m.libraries.is_errand(m, self, args):
+        if frame.module is m.home:
             return self.run(m, frame)
-        if self.node in m.abandoned:
+        steps = m.libraries.errand_steps(m, self, args) if m.errand is None else None
+        result = self._run_errand(m, frame, steps) if steps else self.run(m, frame)
+        # A large network asks its registry for the same few layers hundreds of times.
+        if all(option.type_name == "type" for _, option in options_of(result)) and _holds_name(args.values()):
+            self.looked_up[_key(args)] = m.path, result
+        return result
+
+    def _run_errand(self, m: Machine, frame: Frame, steps: int) -> Value:
+        call = self.node, m.node
+        if call in m.abandoned:
             return m.unknown("a long call that touched no tensor")
         path, handlers = m.path, len(m.handlers)
-        m.errand = Errand(m.steps + m.errand_steps, m.libraries.progress())
+        m.errand = Errand(m.steps + steps, m.libraries.progress())
         try:
             return self.run(m, frame)
         except Abandoned:
             m.path = path
-            m.abandoned.add(self.node)
+            m.abandoned.add(call)
             del m.handlers[handlers:]
             return m.unknown("a long call that touched no tensor")
         finally:
@@ -146,6 +160,15 @@ class Function(Value):
         if spec.kwarg:
             extra = names[spec.kwarg.arg] = Mapping(m, keywords)
             extra.rest = args.spread
+
+
+def _key(args: Args) -> Hashable:
+    return (*args.keywords, *(value.key() for value in args.values()))
+
+
+def _holds_name(values: list[Value]) -> bool:
+    firsts = (value.items[0] if isinstance(value, Sequence) and value.items else value for value in values)
+    return any(first.type_name == "str" for first in firsts)
 
 
 class Generator(Value):

@@ -57,8 +57,8 @@ class Libraries(Protocol):
 
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value: ...
 
-    def is_errand(self, m: Machine, function: Function, args: Args) -> bool:
-        """Whether a call into another file is handed nothing that is being followed."""
+    def errand_steps(self, m: Machine, function: Function, args: Args) -> int | None:
+        """How long a call into another file may run without progress. None if it is handed something followed."""
 
     def mentions_milestone(self, code: str) -> bool: ...
 
@@ -85,7 +85,7 @@ class Machine:
         self.assigning: ast.Subscript | None = None  # the target, while an item is assigned
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
         self.errand: Errand | None = None
-        self.abandoned: set[ast.AST] = set()
+        self.abandoned: set[tuple[ast.AST, ast.AST]] = set()  # each function, with the call of it
         self.errand_steps = 250
         self.handlers: list[list[Handler]] = []
         self.throws = 0

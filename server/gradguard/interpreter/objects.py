@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # A modelled container's method that gives an item for an attribute's name, or None.
 ITEM_AS_ATTRIBUTE = "<item as attribute>"
+# Told the name, the old value or None, and the new one, for an attribute that may also be an item.
+ATTRIBUTE_SET = "<attribute set>"
 Factory = Callable[["Machine", "Class", Args], Value]
 
 
@@ -69,6 +71,9 @@ class Class(Value):
     def item(self, m: Machine, index: Value) -> Value:
         members = self.members.get("__members__")
         return members.item(m, index) if members else self  # an enum's member, or a generic alias
+
+    def instance_of(self, m: Machine, cls: Class) -> Cond:
+        return int("__members__" in self.members) if cls.name == "EnumMeta" else super().instance_of(m, cls)
 
     def series(self, m: Machine) -> Series:
         members = self.members.get("__members__")
@@ -155,6 +160,8 @@ class Instance(Value):
                     member.setter.call(m, Args([self, value]))
                 return
         self.attributes[name] = m.stored(value, old or MISSING, self.born)
+        if self.payload is not None:
+            self.special(m, ATTRIBUTE_SET, Const(name), old or NONE, value)
 
     def call(self, m: Machine, args: Args) -> Value:
         method = self.cls.lookup(m, "__call__")
@@ -237,6 +244,13 @@ class Attributes(Value):
             self.instance.set_attribute(m, index.value, value)
         else:
             self.instance.open = True
+
+    def contains(self, m: Machine, item: Value) -> Cond:
+        held = self.instance.attributes.get(item.value) if isinstance(item, Const) else None
+        if held is not None:
+            return present_part(m, held)[0]
+        # A modelled base class keeps private attributes that are not modelled.
+        return m.phase(self.instance).contains(m, item)
 
     def attribute(self, m: Machine, name: str) -> Value:
         return m.libraries.builtin_attribute(m, self, name)

@@ -59,10 +59,14 @@ class Outline:
             if isinstance(first := binders[0][1], (ast.Assign, ast.AnnAssign))
             and isinstance(first.value, (ast.Dict, ast.Call))
         ]
-        for top in self.tree.body if tables else ():
+        for top in self.tree.body:
             for decorator in getattr(top, "decorator_list", ()):
                 name = root_name(decorator)
                 definition = found[name][0][1] if name in found else None
+                if isinstance(definition, ast.ClassDef) and isinstance(
+                    getattr(decorator, "func", decorator), ast.Attribute
+                ):
+                    found[name].append((top, top))  # a class that is its own table
                 text = self.text_of(definition) if isinstance(definition, ast.FunctionDef) else ""
                 for table in tables:
                     if table == name or f"{table}[" in text:

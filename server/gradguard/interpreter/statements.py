@@ -98,6 +98,8 @@ def _if(m: Machine, node: ast.If) -> None:
     logic = m.logic
     cond = test(m, node.test)
     entry = m.path
+    if cond == TRUE and _is_length_check(m, node):
+        return  # lengths are approximate, and code that always raised would not have been kept
     if cond <= TRUE:
         m.block(node.body if cond else node.orelse)
         return
@@ -111,6 +113,11 @@ def _if(m: Machine, node: ast.If) -> None:
         # Carrying on as if nothing was raised keeps conditions small; `dead` still rules those paths out.
         m.path, m.raised = logic.either(m.path, m.raised), FALSE
     m.raised = logic.either(m.raised, earlier)
+
+
+def _is_length_check(m: Machine, node: ast.If) -> bool:
+    only_raises = isinstance(node.body[0], ast.Raise) and not node.orelse and not m.handlers
+    return only_raises and "len(" in m.frame.module.outline.text_of(node.test)
 
 
 def _return(m: Machine, node: ast.Return) -> None:

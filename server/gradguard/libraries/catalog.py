@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,6 +30,9 @@ from gradguard.libraries.stub_modules import stub
 MODELLED: dict[str, Value] = {**SHELVES, "torch": TORCH, "einops": EINOPS}
 # A pasted fragment leaves out its imports.
 _CONVENTIONAL = {"torch": TORCH, "nn": NN, "F": NN.members["functional"], "optim": OPTIM}
+# A function that makes a layer from its name may search a registry for a while before it builds anything.
+_FACTORY = re.compile(r"(^|_)(layer|norm(alization)?|act(ivation)?|conv|pool|block|module)(_|$)")
+FACTORY_STEPS = 3000
 STUBBED = {"lightning": "lightning", "pytorch_lightning": "lightning", "accelerate": "accelerate"}
 # These track no gradients, and reset nothing that they are handed.
 HARMLESS = sys.stdlib_module_names | frozenset(
@@ -119,10 +123,12 @@ class Catalog:
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value:
         return guesses.unknown_call(m, callee, args, resets=False)
 
-    def is_errand(self, m: Machine, function: Function, args: Args) -> bool:
+    def errand_steps(self, m: Machine, function: Function, args: Args) -> int | None:
         if function.name in ("__init__", "__post_init__") or function.scope.module.outline.origin == "stub":
-            return False
-        return not any(isinstance(value, Likely) or tensors_in(m, value, 1) for value in args.values())
+            return None
+        if any(isinstance(value, Likely) or tensors_in(m, value, 1) for value in args.values()):
+            return None
+        return max(m.errand_steps, FACTORY_STEPS) if _FACTORY.search(function.name) else m.errand_steps
 
     def mentions_milestone(self, code: str) -> bool:
         return "backward(" in code

@@ -260,6 +260,8 @@ def _on_attributes(m: Machine, instance: Instance, name: str, args: Args) -> Val
 
 
 def text_attribute(m: Machine, text: Const, name: str) -> Value:
+    if name == "value" and text.value is not None:
+        return text  # a member of an enum that is also a string or a number
     if not hasattr(text.value, name):
         return m.unknown("an attribute that a constant does not have")
     if not isinstance(text.value, str) or name not in _TEXT_METHODS:

@@ -166,6 +166,7 @@ def _member_for(m: Machine, cls: Class, args: Args) -> Value:
 
 for _name in ("Enum", "IntEnum", "StrEnum", "Flag"):
     ENUM.add(Class(_name, factory=_member_for), _name).on_subclass = _make_members
+ENUM.add(Class("EnumMeta"), "EnumMeta", "EnumType")
 
 NAMESPACE = ARGPARSE.add(Class("Namespace"), "Namespace")
 

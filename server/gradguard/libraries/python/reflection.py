@@ -14,7 +14,7 @@ from gradguard.interpreter.scopes import read_name
 from gradguard.interpreter.sequences import Sequence, tuple_of
 from gradguard.interpreter.statements import end_path
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NONE, Args, Const, Method, Slice, Value, constant
+from gradguard.interpreter.values import NONE, Args, Const, Method, Native, Slice, Value, constant
 from gradguard.libraries.python.containers import DICT, LIST, SET, TUPLE
 from gradguard.libraries.python.iteration import BUILTINS
 from gradguard.libraries.shelves import do_nothing, foreign, plain_result
@@ -79,6 +79,12 @@ class Globals(Value):
     def item(self, m: Machine, index: Value) -> Value:
         found = m.frame.module.find(m, index.value) if isinstance(index, Const) else None
         return found or m.unknown("a global chosen by an unknown name")
+
+    def contains(self, m: Machine, item: Value) -> Cond:
+        return TRUE if isinstance(item, Const) and m.frame.module.find(m, item.value) else m.undecided()
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return Native(lambda m, args: self.item(m, args.at(0))) if name == "get" else super().attribute(m, name)
 
 
 def _make_slice(m: Machine, cls: Class, args: Args) -> Value:

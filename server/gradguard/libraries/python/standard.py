@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections.abc
 import math
 
 from gradguard.interpreter.choices import Choice, choose
@@ -42,13 +43,29 @@ def _abstract(name: str, *types: str) -> Class:
     return cls
 
 
+_MODELLED_TYPES = (
+    bool,
+    int,
+    float,
+    str,
+    type(None),
+    list,
+    tuple,
+    range,
+    collections.deque,
+    set,
+    dict,
+    type,
+    type(_shelf),
+)
 _ABSTRACT = {
-    "Sequence": _abstract("Sequence", "list", "tuple", "str", "range", "deque"),
-    "Iterable": _abstract("Iterable", "list", "tuple", "str", "range", "deque", "set", "dict", "iterator"),
-    "Mapping": _abstract("Mapping", "dict"),
-    "MutableMapping": _abstract("MutableMapping", "dict"),
-    "Callable": _abstract("Callable", "function", "type"),
+    name: _abstract(
+        name, *(kind.__name__ for kind in _MODELLED_TYPES if issubclass(kind, getattr(collections.abc, name)))
+    )
+    for name in collections.abc.__all__
 }
+_ABSTRACT["Iterable"].stands_for |= {"iterator"}
+_ABSTRACT["Iterator"].stands_for |= {"iterator"}
 TYPING = _shelf("typing", "typing_extensions")
 TYPING.members.update(_ABSTRACT, NamedTuple=NAMED_TUPLE, TYPE_CHECKING=NO, List=LIST, Tuple=TUPLE, Dict=DICT)
 TYPING.members.update(OrderedDict=DICT, TypedDict=Class("TypedDict", factory=lambda m, cls, args: DICT.call(m, args)))

@@ -7,7 +7,7 @@ from gradguard.interpreter.choices import Choice, either_value, present_part
 from gradguard.interpreter.loops import iterate
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
-from gradguard.interpreter.objects import ITEM_AS_ATTRIBUTE, Class, Instance
+from gradguard.interpreter.objects import ATTRIBUTE_SET, ITEM_AS_ATTRIBUTE, Class, Instance
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.values import MISSING, NONE, Args, Const, Slice, Value, constant
 from gradguard.libraries.python.containers import MAPPING_METHODS, SEQUENCE_METHODS
@@ -54,6 +54,9 @@ def _append(m: Machine, module: Instance, args: Args) -> Value:
 def _add_module(m: Machine, module: Instance, args: Args) -> None:
     child = args.at(1, "module")
     if isinstance(name := constant(args.get(0, "name")), str):
+        if any(item is module.attributes.get(name) for item in _items(module).items):
+            module.set_attribute(m, name, child)
+            return
         module.attributes[name] = child
     _items(module).append(m, child)
 
@@ -72,6 +75,23 @@ def _get_item(m: Machine, module: Instance, args: Args) -> Value:
 def _numbered(m: Machine, module: Instance, args: Args) -> Value | None:
     name = str(constant(args.get(0)))
     return _items(module).item(m, Const(int(name))) if name.isdecimal() and len(name) < 9 else None
+
+
+@module_method(ATTRIBUTE_SET, cls=_LISTED)
+def _replace_child(m: Machine, module: Instance, args: Args) -> None:
+    name, old, new, items = str(constant(args.get(0))), args.at(1), args.at(2), _items(module)
+    if name.isdecimal() and len(name) < 9 and int(name) < len(items.items):
+        items.items[int(name)] = m.stored(new, items.items[int(name)], module.born)
+        del module.attributes[name]
+    elif old is not NONE:
+        items.items = [module.attributes[name] if item is old else item for item in items.items]
+
+
+@module_method(ATTRIBUTE_SET, cls=MODULE_DICT)
+def _replace_named(m: Machine, module: Instance, args: Args) -> None:
+    if isinstance(module.payload, Mapping) and args.at(0).key() in module.payload.slots:
+        module.set_item(m, args.at(0), args.at(2))
+        del module.attributes[constant(args.get(0))]
 
 
 @module_method(ITEM_AS_ATTRIBUTE, cls=MODULE_DICT)

@@ -65,6 +65,8 @@ def _top_level(m: Machine, name: str) -> Value | None:
 TORCH = Shelf("torch", _top_level)
 TORCH.members.update(DTYPES, Tensor=TENSOR, torch=TORCH, inf=Const(float("inf")), pi=Const(3.141592653589793))
 TORCH.add(Class("Size", factory=lambda m, cls, args: collected(m, args.get(0), "tuple")), "Size")
+for _name in ("strided", "sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged"):
+    TORCH.add(Const(_name), _name)
 TORCH.add(Class("dtype"), "dtype")
 TORCH.add(
     Class("device", factory=lambda m, cls, args: args.at(0) if isinstance(args.at(0), Const) else m.number()), "device"
