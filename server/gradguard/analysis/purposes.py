@@ -8,7 +8,7 @@ from pathlib import Path
 # Matched against "Class.method." or "function.".
 _SERVES_DATA_OR_INFERENCE = re.compile(
     r"(?i:post_?process|pre_?process|generat(e|ion)|predict(?!or|ion)|infer|eval|visuali|beam|"
-    r"(^|_|\.)(test|valid\w*|draw|plot|show|convert|load|save|export|init\w*|reset|fuse|prune|collate|tokenize|nms)(_|\.|$))|"
+    r"(^|_|\.)(test|valid\w*|draw|plot|show|convert|load|save|export|init\w*|reset|fuse|prune|collate|tokenize|nms|bwd)(_|\.|$))|"
     r"(Processor\w*|Collat\w*|Dataset|Cache|Pipeline|Extractor|Metric|Callback|Quantizer)\."
 )
 _DATA_FILE = re.compile(

@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 BUDGETS = {"script": 600_000, "class": 30_000, "function": 10_000, "method": 20_000}
 STEPS_PER_LINE = 40
 MANY_SETTINGS = 8
-MAX_TESTS, MAX_TESTS_IN_SCRIPT = 16, 28
+MAX_TESTS, MAX_TESTS_IN_SCRIPT, MAX_TESTS_AGAIN = 16, 28, 10
 
 
 @dataclass
@@ -38,12 +38,14 @@ class Execution:
 def execute(
     files: Files, entry: Entry, poll: Callable[[], None], trace: bool = False, machine: Callable[..., Machine] = Machine
 ) -> Execution:
-    """A module with too many flags to follow gets a second try, with its defaults."""
-    execution = _execute(files, entry, poll, trace, machine, flags_vary=True)
+    """A module with too many flags or tests to follow gets a second try, with its defaults and smaller conditions."""
+    execution = _execute(files, entry, poll, trace, machine, again=False)
     m = execution.start.m
     settings = sum(variable.kind == "setting" for variable in m.logic.variables)
-    if execution.run.budget_hit and settings > MANY_SETTINGS and not tape_of(m).hazards:
-        second = _execute(files, entry, poll, trace, machine, flags_vary=False)
+    # With steps left, it was conditions that ran out.
+    is_tangled = entry.kind == "class" and execution.start.is_module and m.steps <= m.budget
+    if execution.run.budget_hit and (settings > MANY_SETTINGS or is_tangled) and not tape_of(m).hazards:
+        second = _execute(files, entry, poll, trace, machine, again=True)
         second.run = replace(second.run, budget_hit=True)
         for path, names in execution.reader.names.items():
             second.reader.names[path] |= names
@@ -52,7 +54,7 @@ def execute(
 
 
 def _execute(
-    files: Files, entry: Entry, poll: Callable[[], None], trace: bool, machine: Callable[..., Machine], flags_vary: bool
+    files: Files, entry: Entry, poll: Callable[[], None], trace: bool, machine: Callable[..., Machine], again: bool
 ) -> Execution:
     survey = files.survey(entry.path)
     outline = survey.outline
@@ -64,10 +66,16 @@ def _execute(
     unit = survey.units.get(entry.name)
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
     budget = BUDGETS[entry.kind] + STEPS_PER_LINE * lines
-    m = machine(home, reader, catalog, Logic(MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS), budget)
+    m = machine(
+        home,
+        reader,
+        catalog,
+        Logic(MAX_TESTS_AGAIN if again else MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS),
+        budget,
+    )
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
-    run_of(m).flags_vary = flags_vary
+    run_of(m).flags_vary = not again
     tape.digest = Digest(m) if trace else None
     start, name = Start(m, entry), f"{entry.path}:{entry.label or '<script>'}"
     try:
