@@ -32,6 +32,8 @@ _OPT_IN = re.compile(r"in_?place")
 _RATE = re.compile(r"drop(?!_?path|_?block)")
 _NAMES_CLASS = re.compile(r"block|layer$|_cls$|_class$|_fn$|_type$")
 _CONFIG_NAME = re.compile(r"^(config|cfg|conf)$|_config$")
+# State from an earlier call mostly serves generation, so it is judged only with a caller in view.
+_CARRIED = re.compile(r"cache|past|(^|_)state$")
 _SCALARS = frozenset({"int", "float", "str", "Size", "dtype", "device", "Literal"})
 _COLLECTIONS = frozenset({"list", "List", "Sequence", "dict", "Dict", "Mapping", "Iterable", "tuple", "Tuple"})
 MAX_CONFIG_DEPTH = 2
@@ -193,6 +195,8 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
 
 
 def _is_tested_for_none(function: Function, name: str) -> bool:
+    if _CARRIED.search(name):
+        return False
     text = function.scope.module.outline.text_of(function.node)
     return f"if {name} is None" in text or f"if {name} is not None" in text
 
