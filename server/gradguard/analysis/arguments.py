@@ -195,7 +195,7 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
 
 
 def _is_tested_for_none(function: Function, name: str) -> bool:
-    if _CARRIED.search(name):
+    if _CARRIED.search(name) or name == "out":  # passing `out` opts in to a write, as `inplace` does
         return False
     text = function.scope.module.outline.text_of(function.node)
     return f"if {name} is None" in text or f"if {name} is not None" in text
