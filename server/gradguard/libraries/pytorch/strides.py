@@ -91,12 +91,12 @@ def _is_shifted(rows: slice | None, other: slice | None) -> bool:
 
 
 def copies_onto_itself(name: str, target: Operand, sources: Operand) -> bool:
-    """`copy_` returns early from that, so an expanded tensor gets through."""
+    """Two expansions of one memory may be the same elements. `copy_` then returns before it checks for overlap."""
     return (
         name.endswith("copy_")
         and not name.startswith(_INDEXED)
         and any(
-            tensor.memory is source.memory and tensor.expanded is source.expanded and tensor.layout is source.layout
+            tensor.memory is source.memory and source.expanded and tensor.layout is source.layout
             for _, tensor in target
             for _, source in sources
         )
