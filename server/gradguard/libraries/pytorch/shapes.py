@@ -245,7 +245,7 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
         view.layout = Layout.SLICED
     if result.alias == "multi-view" and view.restriction is None:
         view.restriction = Restriction("multi-view", view.site, view)
-    elif result.alias == "expand" and not (
+    if result.alias == "expand" and not (
         isinstance(sizes, Sequence) and all(constant(s) in (1, -1) for s in sizes.items)
     ):
         view.expanded = Expansion(view.site, shown=not name.endswith("_as") or _gains_axis(view))
