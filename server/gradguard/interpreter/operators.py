@@ -118,10 +118,11 @@ def _compare_unknown(m: Machine, operator: str, left: Unknown, right: Value) -> 
 def _compare_constants(m: Machine, operator: str, left: Const, right: Const) -> Cond:
     if isinstance(right, Sample) and not isinstance(left, Sample):
         operator, left, right = COMPARISONS[operator], right, left
-    if isinstance(left, Sample) and type(right) is Const and (limit := integer(right)) is not None and limit > FEW:
-        if left.assumed and left.value > LONG // 2:
+    if isinstance(left, Sample) and type(right) is Const and (limit := integer(right)) is not None:
+        # An assumed length is only known to be more than one.
+        if left.assumed and left.value > LONG // 2 and limit > (FEW if operator == "eq" else 2):
             return _compare_unknown(m, operator, left.phase, right)
-        if operator == "eq" and limit < left.value - 1:
+        if operator == "eq" and FEW < limit < left.value - 1:
             return left.phase.equals(m, limit - left.value)  # a pass that was skipped
     try:
         return TRUE if getattr(python_operators, operator)(left.value, right.value) else FALSE

@@ -96,7 +96,7 @@ def _apply(m: Machine, args: Args) -> Value:
     else:
         result = _without_grad(m, forward, args.behind(context))
     if node is None:
-        return result
+        return _untracked(m, result)
     node.time = tape.tick()
     marked = {
         name: operands_of(m, context.attributes.get(f"<{name}>")) for name in ("mark_dirty", "mark_non_differentiable")
@@ -114,6 +114,15 @@ def _apply(m: Machine, args: Args) -> Value:
     for cond, tensor in saved:
         tape.save(node, [(cond, tensor)], TRUE, "input" if tensor.born <= started else "result")
     return result
+
+
+def _untracked(m: Machine, value: Value) -> Value:
+    """With grad off, an input that needs grad comes back detached."""
+    if isinstance(value, Choice):
+        return choose(m, [(cond, _untracked(m, option.now(m))) for cond, option in value.options])
+    if isinstance(value, Sequence):
+        return sequence(m, [(_untracked(m, v), c, w) for v, c, w in value.entries(m)], value.type_name)
+    return tape_of(m).detach(value) if isinstance(value, TensorValue) and value.base.needs else value
 
 
 def _outputs(m: Machine, value: Value, node: Node, started: int, kept: set[Tensor]) -> Value:
