@@ -173,6 +173,8 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
     for position, (parameter, default_node) in enumerate(function.parameters()[bound:]):
         default = function.default(m, default_node) if default_node else None
         name, site = parameter.arg, Site(function.scope, parameter, m.steps, None)
+        if name == "out" and default is not None:
+            continue  # passing it opts in to a write, as `inplace` does
         kinds = _alternatives(parameter.annotation)
         is_tested = (default is None or is_none(default)) and _is_tested_for_none(function, name)
         if _is_flag(parameter.annotation, default):
@@ -195,7 +197,7 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
 
 
 def _is_tested_for_none(function: Function, name: str) -> bool:
-    if _CARRIED.search(name) or name == "out":  # passing `out` opts in to a write, as `inplace` does
+    if _CARRIED.search(name):
         return False
     text = function.scope.module.outline.text_of(function.node)
     return f"if {name} is None" in text or f"if {name} is not None" in text
