@@ -23,6 +23,22 @@ y += 1
 y.sum().backward()
 """
 
+THREADS = """
+import sys, torch
+from concurrent.futures import ThreadPoolExecutor
+sys.setswitchinterval(1e-6)
+w = torch.rand(4, 4, requires_grad=True)
+count = torch.zeros(3)
+def work(i):
+    graphs = [w.sin() for _ in range(20)]
+    for _ in range(20):
+        count[i] += 1
+        count.detach()[i].mul_(1)
+with ThreadPoolExecutor() as pool:
+    list(pool.map(work, range(3)))
+print(count)
+"""
+
 
 @pytest.fixture
 def python(tmp_path):
@@ -80,3 +96,10 @@ def test_the_traceback_is_pythons_and_the_story_follows(python, tmp_path):
 
 def test_importing_gradguard_loads_no_torch(python):
     assert python("-c", "import sys, gradguard; gradguard.watch; print('torch' in sys.modules)")[1] == "False\n"
+
+
+# Not in the forking harness: PyTorch's own threads can crash in a child of a process that has run a backward.
+@pytest.mark.parametrize("flags", [[], ["--silent-writes"]])
+def test_threads_that_share_tensors(python, tmp_path, flags):
+    (tmp_path / "train.py").write_text(THREADS)
+    assert python(*GRADGUARD, *flags, "train.py") == (0, "tensor([20., 20., 20.])\n", "")

@@ -58,20 +58,6 @@ PROGRAMS = {
         torch.jit.script(net)(w).square().sum().backward()
         print(torch.jit.trace(net, w)(w).tolist())
     """,
-    "threads that share tensors": """
-        import sys
-        from concurrent.futures import ThreadPoolExecutor
-        sys.setswitchinterval(1e-6)
-        count = torch.zeros(3)
-        def work(i):
-            graphs = [w.sin() for _ in range(20)]
-            for _ in range(20):
-                count[i] += 1
-                count.detach()[i].mul_(1)
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(work, range(3)))
-        print(count)
-    """,
     "unusual tensors": """
         with torch.inference_mode():
             print(torch.ones(2).add_(1))
