@@ -54,7 +54,8 @@ def _append(m: Machine, module: Instance, args: Args) -> Value:
 def _add_module(m: Machine, module: Instance, args: Args) -> None:
     child = args.at(1, "module")
     if isinstance(name := constant(args.get(0, "name")), str):
-        if any(item is module.attributes.get(name) for item in _items(module).items):
+        earlier = module.attributes.get(name)
+        if earlier and any(item is earlier for item, _, _ in _items(module).entries(m)):
             module.set_attribute(m, name, child)
             return
         module.attributes[name] = child
