@@ -176,7 +176,7 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
         if name == "out" and default is not None:
             continue  # passing it opts in to a write, as `inplace` does
         kinds = _alternatives(parameter.annotation)
-        is_tested = (default is None or is_none(default)) and _is_tested_for_none(function, name)
+        is_optional = (default is None or is_none(default)) and _goes_either_way(function, name)
         if _is_flag(parameter.annotation, default):
             given[name] = flags[name] = flags.get(name) or _flag(m, name, default)
         elif setting := flags.get(f"{name} set") or _optional_number(m, name, kinds, default):
@@ -184,9 +184,9 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
         elif value := (
             _collaborator(m, function, name, kinds, is_forward, flags)
             or _input(m, name, site, kinds, default, is_forward, position == 0)
-            or (is_tested and _input(m, name, site, kinds, None, is_forward, position == 0))
+            or (is_optional and _input(m, name, site, kinds, None, is_forward, position == 0))
         ):
-            if position > 0 and (default is not None or any(map(_is_none, kinds)) or is_tested):
+            if position > 0 and (default is not None or any(map(_is_none, kinds)) or is_optional):
                 passed = flags[name] = flags.get(name) or _flag(m, f"{name} given", Const(default is None))
                 value = either_value(m, passed.truth(m), value, NONE)
             given[name] = value
@@ -196,7 +196,8 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
     return args
 
 
-def _is_tested_for_none(function: Function, name: str) -> bool:
+def _goes_either_way(function: Function, name: str) -> bool:
+    """An argument that the function tests for None is taken both as given and as None."""
     if _CARRIED.search(name):
         return False
     text = function.scope.module.outline.text_of(function.node)

@@ -81,17 +81,15 @@ class Start:
         m, tape = self.m, tape_of(self.m)
         function = function_behind(definition)
         flags: dict[str, Value] = {}
-        results: list[Value] = []
 
-        def once() -> Operand:
+        def once() -> Value:
             args = inputs_for(m, function, bound, is_forward, flags) if function else Args([_any_input(m)])
             m.node = function.node if function else m.node
             result = callee.call(m, args)
-            results.append(result)
             if tape.digest and is_none(result):  # writing to its arguments is all that it is for
                 for value in args.values():
                     tape.digest.observe(tensors_in(m, value))
-            return tensors_in(m, result)
+            return result
 
         text = function.scope.module.outline.text_of(function.node) if function else "return "
         trains = survey.trains(text)
@@ -102,13 +100,14 @@ class Start:
             once()
             return
         started, earlier = tape.clock, len(tape.writes)
-        outputs = once()
-        if self._runs_what_was_built(results[0]):
+        result = once()
+        outputs = tensors_in(m, result)
+        if self._runs_what_was_built(result):
             return
         has_state = any(write.tensor.origin().born <= started for write in tape.writes[earlier:])
         if is_forward and not tape.backwards and (has_state or any(name.endswith(KEPT) for name in flags)):
             self.second_call = tape.clock
-            outputs += once()
+            outputs += tensors_in(m, once())
         self._assume_loss(outputs)
 
     def _runs_what_was_built(self, made: Value) -> bool:

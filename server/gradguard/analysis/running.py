@@ -40,17 +40,22 @@ def execute(
 ) -> Execution:
     """A module with too many flags or tests to follow gets a second try, with its defaults and smaller conditions."""
     execution = _execute(files, entry, poll, trace, machine, again=False)
-    m = execution.start.m
-    settings = sum(variable.kind == "setting" for variable in m.logic.variables)
+    if not _deserves_second_try(execution):
+        return execution
+    second = _execute(files, entry, poll, trace, machine, again=True)
+    second.run = replace(second.run, budget_hit=True)
+    for path, names in execution.reader.names.items():
+        second.reader.names[path] |= names
+    return second
+
+
+def _deserves_second_try(execution: Execution) -> bool:
+    start, m = execution.start, execution.start.m
+    if not execution.run.budget_hit or tape_of(m).hazards:
+        return False
     # With steps left, it was conditions that ran out.
-    is_tangled = entry.kind == "class" and execution.start.is_module and m.steps <= m.budget
-    if execution.run.budget_hit and (settings > MANY_SETTINGS or is_tangled) and not tape_of(m).hazards:
-        second = _execute(files, entry, poll, trace, machine, again=True)
-        second.run = replace(second.run, budget_hit=True)
-        for path, names in execution.reader.names.items():
-            second.reader.names[path] |= names
-        return second
-    return execution
+    is_tangled = start.entry.kind == "class" and start.is_module and m.steps <= m.budget
+    return is_tangled or sum(variable.kind == "setting" for variable in m.logic.variables) > MANY_SETTINGS
 
 
 def _execute(
@@ -66,13 +71,8 @@ def _execute(
     unit = survey.units.get(entry.name)
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
     budget = BUDGETS[entry.kind] + STEPS_PER_LINE * lines
-    m = machine(
-        home,
-        reader,
-        catalog,
-        Logic(MAX_TESTS_AGAIN if again else MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS),
-        budget,
-    )
+    max_tests = MAX_TESTS_AGAIN if again else MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS
+    m = machine(home, reader, catalog, Logic(max_tests), budget)
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
     run_of(m).flags_vary = not again

@@ -32,9 +32,8 @@ class Function(Value):
         self.attributes: dict[str, Value] = {}
         self.wraps: Value | None = None  # what a decorator replaced with it
         self.active = 0
-        self.looked_up: dict[
-            Hashable, tuple[Cond, Value]
-        ] = {}  # the classes that it gave for names, and on which paths
+        # The classes that it gave for names, and on which paths.
+        self.looked_up: dict[Hashable, tuple[Cond, Value]] = {}
 
     @property
     def name(self) -> str:

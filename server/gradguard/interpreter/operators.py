@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 MAX_BITS = 256
 MAX_TEXT = 2000
-# A loop of assumed length is taken to have more passes than this; beyond it, nothing is assumed.
+# An assumed length is taken not to equal a number up to this; beyond it, nothing is assumed.
 FEW = 4
 COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}  # to their mirror images
 
@@ -119,7 +119,7 @@ def _compare_constants(m: Machine, operator: str, left: Const, right: Const) -> 
     if isinstance(right, Sample) and not isinstance(left, Sample):
         operator, left, right = COMPARISONS[operator], right, left
     if isinstance(left, Sample) and type(right) is Const and (limit := integer(right)) is not None:
-        # An assumed length is only known to be more than one.
+        # In order, an assumed length is only taken to be more than two.
         if left.assumed and left.value > LONG // 2 and limit > (FEW if operator == "eq" else 2):
             return _compare_unknown(m, operator, left.phase, right)
         if operator == "eq" and FEW < limit < left.value - 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import math
+from types import FunctionType, NoneType
 
 from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.machine import Machine
@@ -48,7 +49,7 @@ _MODELLED_TYPES = (
     int,
     float,
     str,
-    type(None),
+    NoneType,
     list,
     tuple,
     range,
@@ -56,7 +57,7 @@ _MODELLED_TYPES = (
     set,
     dict,
     type,
-    type(_shelf),
+    FunctionType,
 )
 _ABSTRACT = {
     name: _abstract(

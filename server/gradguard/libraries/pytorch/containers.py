@@ -37,6 +37,11 @@ def _items(module: Instance) -> Sequence:
     return module.payload
 
 
+def _position(name: str) -> int | None:
+    """A child that was given no name is named by its place."""
+    return int(name) if name.isdecimal() and len(name) < 9 else None
+
+
 @module_method("__init__", "extend", "__iadd__", cls=_LISTED)
 def _extend(m: Machine, module: Instance, args: Args) -> Value:
     if given := args.get(0, "modules"):
@@ -74,15 +79,15 @@ def _get_item(m: Machine, module: Instance, args: Args) -> Value:
 
 @module_method(ITEM_AS_ATTRIBUTE, cls=_LISTED)
 def _numbered(m: Machine, module: Instance, args: Args) -> Value | None:
-    name = str(constant(args.get(0)))
-    return _items(module).item(m, Const(int(name))) if name.isdecimal() and len(name) < 9 else None
+    at = _position(str(constant(args.get(0))))
+    return None if at is None else _items(module).item(m, Const(at))
 
 
 @module_method(ATTRIBUTE_SET, cls=_LISTED)
 def _replace_child(m: Machine, module: Instance, args: Args) -> None:
     name, old, new, items = str(constant(args.get(0))), args.at(1), args.at(2), _items(module)
-    if name.isdecimal() and len(name) < 9 and int(name) < len(items.items):
-        items.items[int(name)] = m.stored(new, items.items[int(name)], module.born)
+    if (at := _position(name)) is not None and at < len(items.items):
+        items.items[at] = m.stored(new, items.items[at], module.born)
         del module.attributes[name]
     elif old is not NONE:
         items.items = [module.attributes[name] if item is old else item for item in items.items]

@@ -96,7 +96,7 @@ def _apply(m: Machine, args: Args) -> Value:
     else:
         result = _without_grad(m, forward, args.behind(context))
     if node is None:
-        return _untracked(m, result)
+        return _outputs(m, result, None, started, set())
     node.time = tape.tick()
     marked = {
         name: operands_of(m, context.attributes.get(f"<{name}>")) for name in ("mark_dirty", "mark_non_differentiable")
@@ -116,22 +116,16 @@ def _apply(m: Machine, args: Args) -> Value:
     return result
 
 
-def _untracked(m: Machine, value: Value) -> Value:
-    """With grad off, an input that needs grad comes back detached."""
-    if isinstance(value, Choice):
-        return choose(m, [(cond, _untracked(m, option.now(m))) for cond, option in value.options])
-    if isinstance(value, Sequence):
-        return sequence(m, [(_untracked(m, v), c, w) for v, c, w in value.entries(m)], value.type_name)
-    return tape_of(m).detach(value) if isinstance(value, TensorValue) and value.base.needs else value
-
-
-def _outputs(m: Machine, value: Value, node: Node, started: int, kept: set[Tensor]) -> Value:
+def _outputs(m: Machine, value: Value, node: Node | None, started: int, kept: set[Tensor]) -> Value:
     """Each output gets the Function's node. An input, or a view, comes back as a view that may not be written."""
     tape = tape_of(m)
     if isinstance(value, Choice):
         return choose(m, [(cond, _outputs(m, option.now(m), node, started, kept)) for cond, option in value.options])
     if isinstance(value, Sequence):
-        return sequence(m, [(_outputs(m, v, node, started, kept), c, w) for v, c, w in value.entries(m)], "tuple")
+        entries = [(_outputs(m, v, node, started, kept), c, w) for v, c, w in value.entries(m)]
+        return sequence(m, entries, "tuple" if node else value.type_name)
+    if node is None:  # with grad off, an input that needs grad comes back detached
+        return tape.detach(value) if isinstance(value, TensorValue) and value.base.needs else value
     if isinstance(value, Unknown) and not value.plain:
         return _outputs(m, fresh(m, node.operation), node, started, kept)
     if not isinstance(value, TensorValue) or value in kept or value.family in ("int", "bool"):

@@ -161,8 +161,8 @@ def argument_tensor(m: Machine, name: str, site: Site | None) -> TensorValue:
 def assume_grad(m: Machine, made: Tensor) -> None:
     if not run_of(m).inputs_need_grad:
         return
-    is_constant = _MASK.search(made.operation) or _FIXED_TABLE.search(made.operation)
-    if made.family is None and not is_constant and made.node is None and not made.memory.writes:
+    is_untouched = made.family is None and made.node is None and not made.memory.writes
+    if is_untouched and not (_MASK.search(made.operation) or _FIXED_TABLE.search(made.operation)):
         made.family, made.needs, made.node = "float", TRUE, Node(made.site, 0, "argument", TRUE, [])
 
 
