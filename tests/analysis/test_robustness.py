@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from gradguard.analysis import Workspace, entries
 from gradguard.analysis.entries import Entry
-from gradguard.analysis.files import Files
 from gradguard.analysis.running import execute
+from gradguard.project.files import Files
 from gradguard.source.settings import Settings
 
 from tests.analysis.support import ENVIRONMENT, internal_errors, line_of, program, project, squiggles

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from gradguard.analysis import Workspace
-from gradguard.analysis.pasted import explain_error
 from gradguard.cli import main
+from gradguard.explain import explain_error
 from gradguard.rules import RULES
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings

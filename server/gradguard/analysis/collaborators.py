@@ -13,7 +13,7 @@ from gradguard.libraries.pytorch.modules import MODULE
 from gradguard.libraries.pytorch.tensors import is_tensor_method
 
 if TYPE_CHECKING:
-    from gradguard.analysis.reader import Reader
+    from gradguard.project.reader import Reader
 
 _ANY_OBJECT = frozenset(
     {*dir(list), *dir(dict), *dir(str), *MODULE.members, "forward", "step", "reset", "info", "write"}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from gradguard.analysis import purposes, survey
+from gradguard.analysis import purposes
 from gradguard.analysis.arguments import KEPT, build, function_behind, inputs_for
 from gradguard.autograd.backward import run_backward
 from gradguard.autograd.tape import Tape
@@ -20,13 +20,15 @@ from gradguard.libraries.pytorch.modules import MODULE, is_module
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
 from gradguard.libraries.stub_modules import stub
+from gradguard.project import survey
+from gradguard.stories.trace import EntryKind, Trace
 
 _RETURNS = re.compile(r"\b(return (?!None)|yield )")
 
 
 class Entry(NamedTuple):
     path: Path
-    kind: Literal["script", "class", "function", "method"]
+    kind: EntryKind
     name: str = ""
     method: str = ""
 
@@ -46,6 +48,10 @@ class Start:
         self.m, self.entry = m, entry
         self.second_call: int | None = None  # when it began, on the tape's clock
         self.is_module = self.assumes_inference = False
+
+    @property
+    def trace(self) -> Trace:
+        return Trace(self.m, self.entry.kind, self.entry.label, self.second_call)
 
     def run(self) -> None:
         m, entry = self.m, self.entry

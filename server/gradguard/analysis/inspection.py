@@ -12,9 +12,6 @@ from gradguard.analysis.outcomes import line_of
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.results import Suspect
 from gradguard.analysis.running import Execution, execute
-from gradguard.analysis.spots import describe_lost, describe_save, describe_write, spot_of
-from gradguard.analysis.stories import SEVERITIES, Teller
-from gradguard.analysis.survey import Survey, Unit
 from gradguard.autograd.tensors import Action, Saved, Tensor
 from gradguard.autograd.tensors import Write as TapeWrite
 from gradguard.interpreter.choices import options_of
@@ -25,8 +22,11 @@ from gradguard.interpreter.unknowns import Unknown, label_of
 from gradguard.interpreter.values import Value
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import TensorValue, has_shadow, is_likely, shadow_of
+from gradguard.project.survey import Survey, Unit
 from gradguard.rules.finding import Finding
 from gradguard.rules.story import Assumption, Insight, Lost, Save, Spot, Write
+from gradguard.stories.spots import describe_lost, describe_save, describe_write, spot_of
+from gradguard.stories.weighing import SEVERITIES, Teller
 
 MAX_SAVES = 4
 
@@ -151,7 +151,7 @@ def insight(plan: Plan, line: int, column: int) -> Insight | None:
 
 
 def _insight(execution: Execution, seen: list[tuple[TapeWrite, Cond, Cond]], is_write: bool) -> Insight | None:
-    teller, tape, entry = Teller(execution.start), tape_of(execution.start.m), execution.start.entry
+    teller, tape, entry = Teller(execution.start.trace), tape_of(execution.start.m), execution.start.entry
     writes = {write for write, _, _ in seen}
     stories = teller.stories([hazard for hazard in tape.hazards if hazard.write in writes])
     danger = min(stories, key=lambda story: SEVERITIES.index(story.severity), default=None)

@@ -11,18 +11,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradguard.analysis.entries import Entry
-from gradguard.analysis.files import Files
 from gradguard.analysis.results import Run
 from gradguard.analysis.running import Execution, execute
-from gradguard.analysis.spots import users_site
-from gradguard.analysis.stories import Teller
 from gradguard.interpreter.conditions import OutOfBudget
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.modules import EVERYTHING
 from gradguard.interpreter.outline import Outline, first_line
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import Input
+from gradguard.project.files import Files
 from gradguard.rules.story import Story
+from gradguard.stories.spots import users_site
+from gradguard.stories.weighing import Teller
 
 Line = tuple[Path, int]
 
@@ -73,7 +73,7 @@ def outcome_of(files: Files, execution: Execution) -> Outcome:
         mark = 0 if whole or outline is None or path not in files.open else fingerprint(outline, names)
         outcome.reads[path] = Dependency(files.stamp(path), None if not mark else names, mark)
     try:
-        teller = Teller(start)
+        teller = Teller(start.trace)
         is_forward = entry.kind == "class" and start.is_module
         outcome.stories = teller.stories(tape.hazards + (teller.argument_writes() if is_forward else []))
     except (OutOfBudget, RecursionError):

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from gradguard.analysis.entries import Entry
 from gradguard.analysis.outcomes import Line, Outcome, Outcomes
-from gradguard.analysis.scripts import Scripts
-from gradguard.analysis.survey import Survey, Unit, trains
+from gradguard.project.scripts import Scripts
+from gradguard.project.survey import Survey, Unit, trains
 from gradguard.rules.story import Story
 from gradguard.source.text import SourceError
 

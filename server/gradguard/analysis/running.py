@@ -8,8 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from gradguard.analysis.entries import Entry, Start
-from gradguard.analysis.files import Files
-from gradguard.analysis.reader import Reader
 from gradguard.analysis.results import Run
 from gradguard.autograd.digest import Digest
 from gradguard.interpreter.conditions import Logic, OutOfBudget
@@ -17,6 +15,8 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.modules import Module
 from gradguard.libraries.catalog import Catalog
 from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.project.files import Files
+from gradguard.project.reader import Reader
 
 _log = logging.getLogger(__name__)
 # In steps of the interpreter, so that results repeat. A long definition earns more.

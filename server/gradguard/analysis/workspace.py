@@ -8,13 +8,12 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 from gradguard.analysis import inspection
-from gradguard.analysis.files import Files
-from gradguard.analysis.imports import ImportIndex
 from gradguard.analysis.outcomes import Outcomes
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.results import Cancelled, Report, Suspect, Trial
-from gradguard.analysis.scripts import Scripts
-from gradguard.analysis.stories import SEVERITIES
+from gradguard.project.files import Files
+from gradguard.project.imports import ImportIndex
+from gradguard.project.scripts import Scripts
 from gradguard.rules import finding_for
 from gradguard.rules.finding import Finding
 from gradguard.rules.related import squiggle
@@ -22,6 +21,7 @@ from gradguard.rules.story import Insight, Save, Story
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
 from gradguard.source.text import Place, Source, SourceError
+from gradguard.stories.weighing import SEVERITIES
 
 # Each call in the checked code takes the interpreter about twenty frames.
 RECURSION_LIMIT = 6000

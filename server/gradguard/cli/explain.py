@@ -33,8 +33,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _explain_pasted() -> int:
-    from gradguard.analysis.pasted import explain_error, read_error
     from gradguard.cli.projects import ProjectFinder
+    from gradguard.explain import explain_error, read_error
     from gradguard.source.settings import SettingsError, load_settings
 
     if sys.stdin.isatty():

@@ -42,7 +42,7 @@ async def explain(ls: Session, text: str, *uri: str) -> str:
 
 
 def _explain(projects: Projects, text: str, paths: list[Path]) -> str:
-    from gradguard.analysis.pasted import explain_error
+    from gradguard.explain import explain_error
 
     folders = projects.setup.folders
     root = project_root(folders[0].path) if folders else None

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gradguard.analysis.files import Files
-from gradguard.analysis.survey import trains
+from gradguard.project.files import Files
+from gradguard.project.survey import trains
 from gradguard.source.discovery import python_files
 
 _IMPORT = re.compile(r"import[ \t]*(\([^)]*\)|[ \t].*)")

@@ -6,14 +6,14 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from gradguard.analysis.carrying import crossing, describe_carry
-from gradguard.analysis.entries import Start
-from gradguard.analysis.spots import Names, describe_save, describe_write, place_of, spot_of, users_site
 from gradguard.autograd.tensors import Backward as TapeBackward
 from gradguard.autograd.tensors import Guess, Hazard
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.libraries.pytorch.run import tape_of
 from gradguard.rules.story import Assumption, Backward, Severity, Story
+from gradguard.stories.carrying import crossing, describe_carry
+from gradguard.stories.spots import Names, describe_save, describe_write, place_of, spot_of, users_site
+from gradguard.stories.trace import Trace
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "information")
 _GRAPH_RULES = ("stale-graph", "freed-graph")
@@ -22,9 +22,9 @@ MAX_BRANCHES = 2
 
 
 class Teller:
-    def __init__(self, start: Start) -> None:
-        self.start, self.m, self.logic = start, start.m, start.m.logic
-        self.names = Names(start.m)
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.m, self.logic = trace, trace.m, trace.m.logic
+        self.names = Names(trace.m)
 
     def stories(self, hazards: list[Hazard]) -> list[Story]:
         """One story for each write, or each backward through a freed graph, in the order that PyTorch meets them."""
@@ -58,9 +58,7 @@ class Teller:
         # A write through `.data` on each call, such as a clamp, most often leaves the same values again.
         repeated = hazard.rule == "silent-write" and any(assumption.kind == "twice" for assumption in assumptions)
         # A helper that passes `out=` was written for tensors that need no grad.
-        is_helper = (
-            hazard.rule == "out-argument" and self.start.entry.kind == "function" and not tape_of(self.m).backwards
-        )
+        is_helper = hazard.rule == "out-argument" and self.trace.kind == "function" and not tape_of(self.m).backwards
         never_fails = hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
         is_aside = not standing or repeated or is_helper or never_fails
         certain = not assumptions and logic.implies(alive, sure)
@@ -83,17 +81,17 @@ class Teller:
             for node, _ in hazard.route:
                 if node and node.guess and node.guess.kind == "may":
                     return f"`{node.guess.name}` passes gradients on"
-        if self.start.entry.kind == "script" and any(self.logic.related(test, hazard.cond) for test in self.m.forced):
+        if self.trace.kind == "script" and any(self.logic.related(test, hazard.cond) for test in self.m.forced):
             return "a test that was not followed comes out false"
         return hazard.doubt
 
     def _assumptions(self, hazard: Hazard, cond: Cond) -> tuple[Assumption, ...]:
-        start, logic, found = self.start, self.logic, []
-        if start.entry.kind != "script" and hazard.rule not in ("argument-write", "rnn-reflatten"):
-            found.append(Assumption("entry", start.entry.label))
-        second = start.second_call
+        trace, logic, found = self.trace, self.logic, []
+        if trace.kind != "script" and hazard.rule not in ("argument-write", "rnn-reflatten"):
+            found.append(Assumption("entry", trace.label))
+        second = trace.second_call
         if second and hazard.write and hazard.saved and hazard.saved.time <= second < hazard.write.time:
-            found.append(Assumption("twice", start.entry.label))
+            found.append(Assumption("twice", trace.label))
         found += [assumption for _, assumption in self._guesses(hazard)][:2]
         if doubt := self._doubt(hazard):
             found.append(Assumption("may", doubt))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from gradguard.analysis.pasted.frames import locate
-from gradguard.analysis.pasted.meaning import meaning
-from gradguard.analysis.pasted.message import Pasted, read_error
-from gradguard.analysis.pasted.ranking import Ranked, Trail, rank
 from gradguard.analysis.workspace import Workspace
+from gradguard.explain.frames import locate
+from gradguard.explain.meaning import meaning
+from gradguard.explain.message import Pasted, read_error
+from gradguard.explain.ranking import Ranked, Trail, rank
 from gradguard.rules import RULES
 from gradguard.rules.markdown import MarkdownWords, escape
 from gradguard.rules.words import Words, listed, sentence

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gradguard.analysis.pasted.meaning import SAVES_RESULT, VIEWS
-from gradguard.analysis.pasted.message import Changed, Pasted, operation_key
 from gradguard.analysis.results import Suspect
+from gradguard.explain.meaning import SAVES_RESULT, VIEWS
+from gradguard.explain.message import Changed, Pasted, operation_key
 from gradguard.source.text import Place, Source
 
 Line = tuple[Path, int]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from gradguard.analysis.imports import ImportIndex
+from gradguard.project.imports import ImportIndex
 
 MAX_IMPORT_DEPTH = 5
 MAX_IMPORTED_FILES = 150

@@ -8,9 +8,9 @@ import sys
 from collections import OrderedDict
 from pathlib import Path
 
-from gradguard.analysis.survey import Survey
 from gradguard.interpreter.modules import Location
 from gradguard.interpreter.outline import Outline
+from gradguard.project.survey import Survey
 from gradguard.source.discovery import INSTALLED, import_root
 from gradguard.source.environment import Environment
 from gradguard.source.files import read_source

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradguard.analysis.pasted.message import Changed, Pasted
+from gradguard.explain.message import Changed, Pasted
 
 # The message names the node that saved a result; for a saved input, the tensor's node of today.
 SAVES_RESULT = frozenset(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from pathlib import Path
 
-from gradguard.analysis.files import Files
-from gradguard.analysis.survey import Survey
 from gradguard.interpreter.modules import EVERYTHING, Location
 from gradguard.interpreter.outline import Outline
+from gradguard.project.files import Files
+from gradguard.project.survey import Survey
 
 MAX_NEIGHBOURS = 20
 MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole

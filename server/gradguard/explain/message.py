@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from gradguard.analysis.pasted.frames import Frame, read_frames
+from gradguard.explain.frames import Frame, read_frames
 
 # Colours, and what `torchrun` puts before each line.
 _NOISE = re.compile(r"\x1b\[[\d;]*[A-Za-z]|^\[(?:rank|default)\d+\]:", re.MULTILINE)

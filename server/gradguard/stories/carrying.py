@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 
-from gradguard.analysis.spots import argument_spot, spot_of, users_site
 from gradguard.autograd.tensors import Edge, Hazard, Node, Tensor
 from gradguard.interpreter.frames import Binding, Frame, Site
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Const, Value
 from gradguard.rules.story import Carry
+from gradguard.stories.spots import argument_spot, spot_of, users_site
 
 MAX_OTHERS = 6
 

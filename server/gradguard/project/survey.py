@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from gradguard.analysis.search_paths import added_paths
 from gradguard.interpreter.outline import (
     FunctionNode,
     Outline,
@@ -26,6 +25,7 @@ from gradguard.interpreter.outline import (
     root_name,
 )
 from gradguard.interpreter.unknowns import label_of
+from gradguard.project.search_paths import added_paths
 
 # Each starts with a fixed text, which the regular expression engine finds fastest.
 _MAY_WRITE = [
