@@ -89,7 +89,7 @@ def _optional_number(m: Machine, name: str, kinds: list[ast.expr], default: Valu
     is_factor = default is not None and is_none(default) and {label_of(kind) for kind in kinds} - {""} == {"float"}
     if default is None or not (is_rate or is_factor):
         return None
-    return either_value(m, _flag(m, f"{name} given", None).truth(m), Const(0.1) if is_rate else m.number(), default)
+    return either_value(m, _flag(m, f"{name} given", None).truth(m), Const(0.1) if is_rate else m.plain(), default)
 
 
 def _setting(
@@ -103,7 +103,7 @@ def _setting(
     if default is not None and not (is_none(default) and name == "config"):
         return default
     if kinds and all(label_of(kind) in _SCALARS or _is_none(kind) for kind in kinds):
-        return m.number()
+        return m.plain()
     if depth < MAX_CONFIG_DEPTH and (config := _config_class(m, scope, name, kinds, owner)):
         return build(m, config, depth + 1)
     if depth < MAX_CONFIG_DEPTH and kinds and (part := _module_class(m, scope, kinds[0])):
@@ -234,7 +234,7 @@ def _input(
     if default is not None and not first and (kinds or is_scalar_name(name) or not is_forward):
         return None
     if kinds and not holds_tensors and all(label_of(kind) in _SCALARS | _COLLECTIONS | {"ndarray"} for kind in kinds):
-        return m.number()
+        return m.plain()
     kind = TensorsInput if holds_tensors else LikelyInput if is_forward and not kinds else Input
     value = kind("an argument that no caller shows", site)
     value.label = name if not (first and is_forward and is_scalar_name(name)) else "input"

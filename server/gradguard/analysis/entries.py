@@ -56,7 +56,7 @@ class Start:
     def run(self) -> None:
         m, entry = self.m, self.entry
         if entry.kind == "script":
-            m.short_loop, m.errand_steps = 6, 20_000
+            m.short_loop, m.side_call_steps = 6, 20_000
             m.block(m.home.outline.tree.body)
             return
         target = m.home.find(m, entry.name)

@@ -26,7 +26,7 @@ from gradguard.project.survey import Survey, Unit
 from gradguard.rules.finding import Finding
 from gradguard.rules.story import Assumption, Insight, Lost, Save, Spot, Write
 from gradguard.stories.spots import describe_lost, describe_save, describe_write, spot_of
-from gradguard.stories.weighing import SEVERITIES, Teller
+from gradguard.stories.weighing import SEVERITIES, Weigher
 
 MAX_SAVES = 4
 
@@ -151,9 +151,9 @@ def insight(plan: Plan, line: int, column: int) -> Insight | None:
 
 
 def _insight(execution: Execution, seen: list[tuple[TapeWrite, Cond, Cond]], is_write: bool) -> Insight | None:
-    teller, tape, entry = Teller(execution.start.trace), tape_of(execution.start.m), execution.start.entry
+    weigher, tape, entry = Weigher(execution.start.trace), tape_of(execution.start.m), execution.start.entry
     writes = {write for write, _, _ in seen}
-    stories = teller.stories([hazard for hazard in tape.hazards if hazard.write in writes])
+    stories = weigher.stories([hazard for hazard in tape.hazards if hazard.write in writes])
     danger = min(stories, key=lambda story: SEVERITIES.index(story.severity), default=None)
     write = max(writes, key=lambda write: (len(_saves_before(write)), -write.time))
     earlier, origin = _saves_before(write), write.tensor.origin()
@@ -180,7 +180,7 @@ def _insight(execution: Execution, seen: list[tuple[TapeWrite, Cond, Cond]], is_
         else None,
         any(leaf for _, _, leaf in seen),
         any(other.grad_enabled for other in writes),
-        teller.names.aliases(write.tensor),
+        weigher.names.aliases(write.tensor),
         tuple(described.values())[-MAX_SAVES:],
         danger,
         None if danger or lost else "not-saved" if not earlier else "backward-done" if done else "unreached",

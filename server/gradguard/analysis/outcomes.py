@@ -22,7 +22,7 @@ from gradguard.libraries.pytorch.tensors import Input
 from gradguard.project.files import Files
 from gradguard.rules.story import Story
 from gradguard.stories.spots import users_site
-from gradguard.stories.weighing import Teller
+from gradguard.stories.weighing import Weigher
 
 Line = tuple[Path, int]
 
@@ -55,7 +55,7 @@ class Outcome:
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
     without_grad: set[Line] = field(default_factory=set)
     lost: set[Line] = field(default_factory=set)
-    is_telling: bool = False  # its silence about a write counts: it ended, and its inputs needed grad
+    is_conclusive: bool = False  # its silence about a write counts: it ended, and its inputs needed grad
     ran_backward: bool = False
     ran_with_grad: bool = False
     values: tuple[int, ...] = ()
@@ -73,9 +73,9 @@ def outcome_of(files: Files, execution: Execution) -> Outcome:
         mark = 0 if whole or outline is None or path not in files.open else fingerprint(outline, names)
         outcome.reads[path] = Dependency(files.stamp(path), None if not mark else names, mark)
     try:
-        teller = Teller(start.trace)
+        weigher = Weigher(start.trace)
         is_forward = entry.kind == "class" and start.is_module
-        outcome.stories = teller.stories(tape.hazards + (teller.argument_writes() if is_forward else []))
+        outcome.stories = weigher.stories(tape.hazards + (weigher.argument_writes() if is_forward else []))
     except (OutOfBudget, RecursionError):
         outcome.run = Run(execution.run.name, budget_hit=True, unknowns=m.unknowns)
     except Exception:
@@ -99,7 +99,7 @@ def outcome_of(files: Files, execution: Execution) -> Outcome:
             outcome.lost.add(line)
             outcome.latent.update([line] if isinstance(value, Input) or value.sources else [])
     outcome.ran_backward = any(event.site for event in tape.backwards)
-    outcome.is_telling = not outcome.run.budget_hit and (run_of(m).inputs_need_grad or outcome.ran_backward)
+    outcome.is_conclusive = not outcome.run.budget_hit and (run_of(m).inputs_need_grad or outcome.ran_backward)
     outcome.ran_with_grad = any(run_of(m).called.values()) or not run_of(m).called
     if digest := tape.digest:
         outcome.values, outcome.reach, outcome.stepped = (

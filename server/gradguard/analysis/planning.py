@@ -187,7 +187,7 @@ class Plan:
             for story in outcome.stories:
                 line = _line_of(story)
                 shown = [
-                    other for other in above if line in (other.written if other.is_telling else other.without_grad)
+                    other for other in above if line in (other.written if other.is_conclusive else other.without_grad)
                 ]
                 # A caller that saves it too, yet finds nothing, has more likely lost the way to its loss.
                 agrees = any(line in other.contested or line in map(_line_of, other.stories) for other in shown)

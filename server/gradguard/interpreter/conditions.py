@@ -123,7 +123,7 @@ class Logic:
     def select(self, test: Cond, then: Cond, otherwise: Cond) -> Cond:
         return then if test == TRUE else self.either(self.both(test, then), self.without(otherwise, test))
 
-    def whatever(self, a: Cond, free: Callable[[Variable], bool]) -> Cond:
+    def for_all(self, a: Cond, free: Callable[[Variable], bool]) -> Cond:
         """The condition that `a` holds however the free variables come out."""
         known = {FALSE: FALSE, TRUE: TRUE}
 

@@ -62,7 +62,7 @@ def _define_member(m: Machine, cls: Class, scope: Frame, statement: ast.stmt) ->
         # `@name.setter` reads the earlier member of the same name.
         view = Frame(scope.module, scope, scope.live, scope.started)
         view.names = {statement.name: scope.names[statement.name]} if statement.name in scope.names else {}
-        scope.names[statement.name] = Lazy(lambda: m.apart(lambda: _decorated(m, statement, function), view))
+        scope.names[statement.name] = Lazy(lambda: m.isolated(lambda: _decorated(m, statement, function), view))
     elif isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value:
         value = statement.value
         member = Lazy(lambda: m.evaluate_in(scope, value))

@@ -99,7 +99,7 @@ def _spread_positional(m: Machine, args: Args, value: Value) -> None:
     for item, cond, _ in entries_of(m, series):
         args.positional.append(either_value(m, cond, item, MISSING))
     if series.assumed or (isinstance(value, Sequence) and not value.exact):
-        args.spread = m.number()
+        args.spread = m.plain()
 
 
 def _spread_keywords(m: Machine, args: Args, value: Value) -> None:
@@ -264,7 +264,7 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     if plain and len(texts) == len(values) and sum(map(len, texts)) <= MAX_TEXT:
         return Const("".join(texts))
     unknowns = [value for value in values if isinstance(value, Unknown)]
-    return unknowns[0].derived(m, tuple(value.key() for value in values)) if unknowns else m.number()
+    return unknowns[0].derived(m, tuple(value.key() for value in values)) if unknowns else m.plain()
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> Value:
@@ -282,7 +282,7 @@ def _yield(m: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
             consume(value)
         else:
             iterate(m, value.series(m), consume)
-    return m.number()
+    return m.plain()
 
 
 def _lambda(m: Machine, node: ast.Lambda) -> Value:

@@ -74,7 +74,7 @@ class Binding(NamedTuple):
 
 
 @dataclass(slots=True)
-class Errand:
+class SideCall:
     """A call into another file that was handed no tensor: logging, checks, bookkeeping, or else a factory."""
 
     deadline: int
@@ -82,7 +82,7 @@ class Errand:
 
 
 class Abandoned(Exception):
-    """An errand has run long without touching anything that is being followed."""
+    """A side call has run long without touching anything that is being followed."""
 
 
 @dataclass(slots=True)

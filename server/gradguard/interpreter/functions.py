@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gradguard.interpreter.choices import choose, either_value, options_of, present_part
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
-from gradguard.interpreter.frames import Abandoned, Errand, Frame
+from gradguard.interpreter.frames import Abandoned, SideCall, Frame
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.values import LONG, NONE, Args, Bound, Const, Series, Value
@@ -60,7 +60,7 @@ class Function(Value):
     def attribute(self, m: Machine, name: str) -> Value:
         if name in ("__name__", "__qualname__"):
             return Const(self.name)
-        return self.attributes.get(name) or m.number()
+        return self.attributes.get(name) or m.plain()
 
     def has_attribute(self, m: Machine, name: str) -> Cond:
         return int(name in self.attributes or name.startswith("__"))
@@ -83,19 +83,19 @@ class Function(Value):
             return Generator(self, frame)
         if frame.module is m.home:
             return self.run(m, frame)
-        steps = m.libraries.errand_steps(m, self, args) if m.errand is None else None
-        result = self._run_errand(m, frame, steps) if steps else self.run(m, frame)
+        steps = m.libraries.side_call_steps(m, self, args) if m.side_call is None else None
+        result = self._run_side_call(m, frame, steps) if steps else self.run(m, frame)
         # A large network asks its registry for the same few layers hundreds of times.
         if all(option.type_name == "type" for _, option in options_of(result)) and _holds_name(args.values()):
             self.looked_up[_key(args)] = m.path, result
         return result
 
-    def _run_errand(self, m: Machine, frame: Frame, steps: int) -> Value:
+    def _run_side_call(self, m: Machine, frame: Frame, steps: int) -> Value:
         call = self.node, m.node
         if call in m.abandoned:
             return m.unknown("a long call that touched no tensor")
         path, handlers = m.path, len(m.handlers)
-        m.errand = Errand(m.steps + steps, m.libraries.progress())
+        m.side_call = SideCall(m.steps + steps, m.libraries.progress())
         try:
             return self.run(m, frame)
         except Abandoned:
@@ -104,7 +104,7 @@ class Function(Value):
             del m.handlers[handlers:]
             return m.unknown("a long call that touched no tensor")
         finally:
-            m.errand = None
+            m.side_call = None
 
     def run(self, m: Machine, frame: Frame) -> Value:
         caller, node, entry, throws = m.frame, m.node, m.path, m.throws
@@ -212,7 +212,7 @@ class Generator(Value):
         m.path = entry
         self.taken += 1
         item = choose(m, first)
-        return m.number() if self.taken > 1 and isinstance(item, Const) else item
+        return m.plain() if self.taken > 1 and isinstance(item, Const) else item
 
     def series(self, m: Machine) -> Series:
         def push(consume: Callable[[Value], None]) -> None:

@@ -12,7 +12,7 @@ from typing import Protocol
 from gradguard.interpreter.choices import choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond, Logic, OutOfBudget, Variable, VariableKind
 from gradguard.interpreter.expressions import EVALUATORS
-from gradguard.interpreter.frames import Abandoned, Binding, Errand, Frame, Handler, Pass, Site
+from gradguard.interpreter.frames import Abandoned, Binding, SideCall, Frame, Handler, Pass, Site
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.modules import Loader, Location, Module
 from gradguard.interpreter.objects import Class
@@ -57,7 +57,7 @@ class Libraries(Protocol):
 
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value: ...
 
-    def errand_steps(self, m: Machine, function: Function, args: Args) -> int | None:
+    def side_call_steps(self, m: Machine, function: Function, args: Args) -> int | None:
         """How long a call into another file may run without progress. None if it is handed something followed."""
 
     def mentions_milestone(self, code: str) -> bool: ...
@@ -84,9 +84,9 @@ class Machine:
         self.expected_length: int | None = None  # while the right side of `a, b, c = ...` is evaluated
         self.assigning: ast.Subscript | None = None  # the target, while an item is assigned
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
-        self.errand: Errand | None = None
+        self.side_call: SideCall | None = None
         self.abandoned: set[tuple[ast.AST, ast.AST]] = set()  # each function, with the call of it
-        self.errand_steps = 250
+        self.side_call_steps = 250
         self.handlers: list[list[Handler]] = []
         self.throws = 0
         self.raised: Cond = FALSE  # paths that raised, uncaught, and have not been rejoined
@@ -104,10 +104,10 @@ class Machine:
     def evaluate(self, node: ast.expr) -> Value:
         self.steps += 1
         evaluator = EVALUATORS.get(type(node))
-        return evaluator(self, node) if evaluator else self.number()
+        return evaluator(self, node) if evaluator else self.plain()
 
     def evaluate_in(self, frame: Frame, node: ast.expr) -> Value:
-        return self.apart(lambda: self.evaluate(node), frame)
+        return self.isolated(lambda: self.evaluate(node), frame)
 
     def block(self, statements: list[ast.stmt]) -> None:
         for statement in statements:
@@ -120,21 +120,21 @@ class Machine:
 
     def tick(self) -> None:
         self.steps += 1
-        if self.errand is not None and self.steps > self.errand.deadline:
-            if self.libraries.progress() == self.errand.progress:
+        if self.side_call is not None and self.steps > self.side_call.deadline:
+            if self.libraries.progress() == self.side_call.progress:
                 raise Abandoned
-            self.errand = None
+            self.side_call = None
         if self.steps > self._next_poll:
             self._next_poll = self.steps + POLL_EVERY
             self.poll()
             if self.steps > self.budget:
                 raise OutOfBudget
 
-    def apart(self, work: Callable[[], Value], frame: Frame | None = None) -> Value:
+    def isolated(self, work: Callable[[], Value], frame: Frame | None = None) -> Value:
         """Do something that really happened earlier, whatever path, loop or `try` we are in now."""
         state = self.frame, self.node, self.path, self.loop_pass, self.handlers, self.raised, self.expected_length
-        dead, errand, started = len(self.dead), self.errand, self.steps
-        self.errand = None
+        dead, side_call, started = len(self.dead), self.side_call, self.steps
+        self.side_call = None
         self.frame, self.path, self.loop_pass = frame or self.frame, TRUE, None
         self.handlers, self.expected_length = [], None
         try:
@@ -143,9 +143,9 @@ class Machine:
         finally:
             self.frame, self.node, self.path, self.loop_pass, self.handlers, self.raised, self.expected_length = state
             del self.dead[dead:]
-            self.errand = errand
-            if errand is not None:
-                errand.deadline += self.steps - started
+            self.side_call = side_call
+            if side_call is not None:
+                side_call.deadline += self.steps - started
 
     def here(self) -> Site:
         # The hottest line of a run: this skips the named tuple's own constructor.
@@ -167,7 +167,7 @@ class Machine:
             self.unknowns[reason] += 1
         return Unknown(reason, self.here(), sources, plain)
 
-    def number(self) -> Unknown:
+    def plain(self) -> Unknown:
         """A number, a string or the like, whose value does not matter."""
         return Unknown("a plain value", None, (), True)
 

@@ -143,4 +143,4 @@ class Mapping(Value):
         if not named or len(named) > MAX_OPTIONS or self.rest:
             return key.part(("of", self)).now(m) if not key.plain else m.unknown("a table read with an unknown key")
         options = [(key.equals(m, name, "may", len(named)), value.now(m)) for name, value in named]
-        return choose(m, [option for option in options if option[1] is not MISSING] or [(TRUE, m.number())]).now(m)
+        return choose(m, [option for option in options if option[1] is not MISSING] or [(TRUE, m.plain())]).now(m)

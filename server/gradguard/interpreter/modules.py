@@ -63,7 +63,7 @@ class Module(Value):
             self._asked.add(name)
             m.loader.note_read(self.outline, name)
             if binders := self.outline.binders.get(name):
-                m.apart(lambda: self._bind(m, name, binders), self.frame)
+                m.isolated(lambda: self._bind(m, name, binders), self.frame)
             elif "*" in self.outline.binders and not name.startswith("_"):
                 self._bind_starred(m, name)
         elif name not in names and not self.lazy and name not in self._asked:
@@ -106,7 +106,7 @@ class Module(Value):
                 initialise_imported(m, top, self)
             elif self.lazy and top not in self._run and _reaches_out(top):
                 self._run.add(top)
-                m.apart(lambda top=top: m.block([top]) or self, self.frame)  # type: ignore[misc, func-returns-value]
+                m.isolated(lambda top=top: m.block([top]) or self, self.frame)  # type: ignore[misc, func-returns-value]
 
     def _bind(self, m: Machine, name: str, binders: list[tuple[ast.stmt, ast.stmt]]) -> Value:
         names = self.frame.names

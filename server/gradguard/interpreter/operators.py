@@ -28,7 +28,7 @@ def binary(m: Machine, operator: str, left: Value, right: Value) -> Value:
         return result
     if isinstance(left, Choice):
         if isinstance(right, Choice) and all(isinstance(o, Const) for o in (*left.parts(), *right.parts())):
-            return m.number()
+            return m.plain()
         return left.each(m, lambda value: binary(m, operator, value, right.now(m)))
     if isinstance(right, Choice):
         return right.each(m, lambda value: binary(m, operator, left, value))
@@ -53,12 +53,12 @@ def augmented(m: Machine, operator: str, left: Value, right: Value) -> Value:
 def unary(m: Machine, operator: str, operand: Value) -> Value:
     if isinstance(operand, Const):
         foldable = isinstance(operand.value, int if operator == "invert" else (int, float))
-        return Const(getattr(python_operators, operator)(operand.value)) if foldable else m.number()
+        return Const(getattr(python_operators, operator)(operand.value)) if foldable else m.plain()
     if result := m.libraries.operate(m, operator, operand, None):
         return result
     if isinstance(operand, Choice):
         return operand.each(m, lambda value: unary(m, operator, value))
-    return operand.derived(m, operator) if isinstance(operand, Unknown) else m.number()
+    return operand.derived(m, operator) if isinstance(operand, Unknown) else m.plain()
 
 
 def compare(m: Machine, operator: str, left: Value, right: Value) -> Value:
@@ -135,19 +135,19 @@ def _fold(m: Machine, operator: str, left: Const, right: Const) -> Value:
     if operator == "mod" and isinstance(left, Sample) and isinstance(b, int) and b > 0:
         return remainder(m, left.phase, a, right)
     if _too_large(operator, a, b):
-        return m.number()
+        return m.plain()
     try:
         result = getattr(python_operators, operator + "_" if operator in ("and", "or") else operator)(a, b)
     except (TypeError, ValueError, ArithmeticError):
-        return m.number()
+        return m.plain()
     samples = [side for side in (left, right) if isinstance(side, Sample)]
     if not samples:
         return Const(result)
     assumed = any(sample.assumed for sample in samples)
     if not isinstance(result, int):
-        return m.number() if assumed else Const(result)
+        return m.plain() if assumed else Const(result)
     in_step = len(samples) == 1 and (operator == "add" or (operator == "sub" and left is samples[0]))
-    return Sample(result, samples[0].phase if in_step else m.number(), assumed)
+    return Sample(result, samples[0].phase if in_step else m.plain(), assumed)
 
 
 def _too_large(operator: str, a: Any, b: Any) -> bool:

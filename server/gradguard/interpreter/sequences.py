@@ -206,13 +206,13 @@ class Sequence(Value):
 
     def length(self, m: Machine) -> Value:
         if not self.exact:
-            return m.number()
+            return m.plain()
         if self.runs is None:
             return Const(len(self.items))
         entries = list(self.entries(m))
         total = sum(weight for _, cond, weight in entries if cond == TRUE)
         if any(cond != TRUE for _, cond, _ in entries):
-            some = m.number()
+            some = m.plain()
             some.facts["==", 0] = some.facts["taken"] = m.logic.negate(self.truth(m))  # it is 0 where all are absent
             return some
         return Const(total) if total == len(entries) else Sample(total, m.phase(self), total >= LONG - 1)
@@ -308,7 +308,7 @@ class Range(Value):
         self.numbers, self.assumed = numbers, assumed
 
     def length(self, m: Machine) -> Value:
-        return Sample(len(self.numbers), m.number(), True) if self.assumed else Const(len(self.numbers))
+        return Sample(len(self.numbers), m.plain(), True) if self.assumed else Const(len(self.numbers))
 
     def truth(self, m: Machine) -> Cond:
         return int(bool(self.numbers))
@@ -319,7 +319,7 @@ class Range(Value):
     def item(self, m: Machine, index: Value) -> Value:
         if isinstance(index, Slice) and (bounds := index.constant()):
             return Range(self.numbers[bounds], self.assumed)
-        return m.number()
+        return m.plain()
 
     def series(self, m: Machine) -> Series:
         number = Counter(m, self.assumed)
@@ -335,7 +335,7 @@ class Counter:
 
     def __call__(self, index: int, number: int) -> Value:
         if index > self.next and self.phase is None:
-            self.phase = self.m.number()
+            self.phase = self.m.plain()
         self.next = index + 1
         return Sample(number, self.phase, self.assumed) if self.phase and index else Const(number)
 
@@ -353,7 +353,7 @@ class Stream(Value):
         return self.source
 
     def length(self, m: Machine) -> Value:
-        return Sample(self.source.length, m.number(), True) if self.source.assumed else Const(self.source.length)
+        return Sample(self.source.length, m.plain(), True) if self.source.assumed else Const(self.source.length)
 
     def attribute(self, m: Machine, name: str) -> Value:
         return m.libraries.builtin_attribute(m, self, name)

@@ -79,7 +79,7 @@ def _for_all_passes(m: Machine, node: ast.AugAssign, old: Const, change: Value, 
     step, weight = integer(change), m.passes_since(since)
     if step is None or weight == 1 or integer(old) is None or not isinstance(node.op, (ast.Add, ast.Sub)):
         return change
-    return Sample(step * weight, m.number(), assumed=weight >= LONG - 2)
+    return Sample(step * weight, m.plain(), assumed=weight >= LONG - 2)
 
 
 def _counted_since(m: Machine, name: str) -> int:
@@ -169,7 +169,7 @@ def _try(m: Machine, node: ast.Try) -> None:
         if handler.caught:
             finished, m.path = m.path, handler.caught
             if clause.name:
-                bind_name(m, clause.name, m.number())
+                bind_name(m, clause.name, m.plain())
             m.block(clause.body)
             m.path = m.logic.either(m.path, finished)
     if node.finalbody:
@@ -205,7 +205,7 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> None:
     manager.within(m, body)
     if not ends:
         m.path = entry
-        body(m.number())
+        body(m.plain())
     m.path = FALSE
     for end in ends:
         m.path = m.logic.either(m.path, end)

@@ -46,7 +46,7 @@ class Unknown(Value):
     def derived(self, m: Machine, key: Hashable) -> Value:
         """A plain value computed from this one."""
         if key not in self.notes:
-            self.notes[key] = m.number()
+            self.notes[key] = m.plain()
         return self.notes[key].now(m)
 
     def fact(self, m: Machine, key: Hashable) -> Cond:
@@ -203,7 +203,7 @@ def count(m: Machine, number: Value) -> int:
     if (known := integer(number)) is not None:
         return known
     if isinstance(number, Unknown) and not number.sources:
-        number.became = Sample(LONG, m.number(), assumed=True)
+        number.became = Sample(LONG, m.plain(), assumed=True)
     return LONG
 
 

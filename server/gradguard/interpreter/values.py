@@ -63,7 +63,7 @@ class Value:
         return TRUE
 
     def length(self, m: Machine) -> Value:
-        return m.number()
+        return m.plain()
 
     def contains(self, m: Machine, item: Value) -> Cond:
         return m.undecided()
@@ -167,13 +167,13 @@ class Const(Value):
         at = index.constant() if isinstance(index, Slice) else index.value if isinstance(index, Const) else None
         if isinstance(self.value, str) and (isinstance(at, slice) or at in range(-len(self.value), len(self.value))):
             return Const(self.value[at if isinstance(at, slice) else int(at or 0)])
-        return m.number()
+        return m.plain()
 
     def truth(self, m: Machine) -> Cond:
         return TRUE if self.value else FALSE
 
     def length(self, m: Machine) -> Value:
-        return Const(len(self.value)) if isinstance(self.value, str) else m.number()
+        return Const(len(self.value)) if isinstance(self.value, str) else m.plain()
 
     def contains(self, m: Machine, item: Value) -> Cond:
         if isinstance(self.value, str) and isinstance(item, Const) and isinstance(item.value, str):
@@ -268,7 +268,7 @@ class Lazy(Value):
     def now(self, m: Machine) -> Value:
         if self._make is not None:
             make, self._make = self._make, None
-            self._value = m.apart(make)
+            self._value = m.isolated(make)
         return self._value.now(m) if self._value else m.unknown("a cycle of definitions")
 
 

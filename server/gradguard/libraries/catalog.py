@@ -123,12 +123,12 @@ class Catalog:
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value:
         return guesses.unknown_call(m, callee, args, resets=False)
 
-    def errand_steps(self, m: Machine, function: Function, args: Args) -> int | None:
+    def side_call_steps(self, m: Machine, function: Function, args: Args) -> int | None:
         if function.name in ("__init__", "__post_init__") or function.scope.module.outline.origin == "stub":
             return None
         if any(isinstance(value, Likely) or tensors_in(m, value, 1) for value in args.values()):
             return None
-        return max(m.errand_steps, FACTORY_STEPS) if _FACTORY.search(function.name) else m.errand_steps
+        return max(m.side_call_steps, FACTORY_STEPS) if _FACTORY.search(function.name) else m.side_call_steps
 
     def mentions_milestone(self, code: str) -> bool:
         return "backward(" in code

@@ -85,7 +85,7 @@ def _einsum(m: Machine, args: Args) -> Value:
 
 @EINOPS.function("pack")
 def _pack(m: Machine, args: Args) -> Value:
-    return tuple_of(m, call_named(m, "torch.cat", args.at(0, "tensors")), m.number())
+    return tuple_of(m, call_named(m, "torch.cat", args.at(0, "tensors")), m.plain())
 
 
 @EINOPS.function("unpack")

@@ -89,7 +89,7 @@ def first_argument(m: Machine, args: Args) -> Value:
 
 
 def plain_result(m: Machine, args: Args) -> Value:
-    return m.number()
+    return m.plain()
 
 
 def as_decorator(m: Machine, args: Args) -> Value:

@@ -21,7 +21,7 @@ _OWNER = re.compile(r"([\w.\[\]\"']+)\.(?:named_)?parameters\(")
 MAX_BRANCHES = 2
 
 
-class Teller:
+class Weigher:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.m, self.logic = trace, trace.m, trace.m.logic
         self.names = Names(trace.m)
@@ -49,7 +49,7 @@ class Teller:
         for hazard in group:
             if not self._doubt(hazard) and not logic.is_large(total):
                 total = logic.either(total, hazard.cond)
-        sure = logic.whatever(total, lambda variable: variable.kind == "may")
+        sure = logic.for_all(total, lambda variable: variable.kind == "may")
         alive = self.m.alive(total)
         standing = logic.both(sure, alive)
         candidates = [h for h in group if logic.both(h.cond, standing) and not self._doubt(h)] or group

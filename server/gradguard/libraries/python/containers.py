@@ -56,7 +56,7 @@ def sequence_method(*names: str) -> Callable[[SequenceCode], SequenceCode]:
     def register(code: SequenceCode) -> SequenceCode:
         def run(m: Machine, args: Args) -> Value:
             items = payload_of(args.at(0))
-            return (code(m, items, args.after(1)) or NONE) if isinstance(items, Sequence) else m.number()
+            return (code(m, items, args.after(1)) or NONE) if isinstance(items, Sequence) else m.plain()
 
         SEQUENCE_METHODS.update(dict.fromkeys(names, Method(run)))
         return code
@@ -68,7 +68,7 @@ def mapping_method(*names: str) -> Callable[[MappingCode], MappingCode]:
     def register(code: MappingCode) -> MappingCode:
         def run(m: Machine, args: Args) -> Value:
             table = payload_of(args.at(0))
-            return (code(m, table, args.after(1)) or NONE) if isinstance(table, Mapping) else m.number()
+            return (code(m, table, args.after(1)) or NONE) if isinstance(table, Mapping) else m.plain()
 
         MAPPING_METHODS.update(dict.fromkeys(names, Method(run)))
         return code
@@ -154,7 +154,7 @@ def _index(m: Machine, items: Sequence, args: Args) -> Value:
     for position, item in enumerate(items.items if items.runs is None else ()):
         if isinstance(item, Const) and isinstance(args.at(0), Const) and holds(m, "eq", item, args.at(0)):
             return Const(position)
-    return m.number()
+    return m.plain()
 
 
 sequence_method("copy")(lambda m, items, args: items.copy(m))
@@ -247,7 +247,7 @@ def container_attribute(m: Machine, value: Value, name: str) -> Value:
     code = (MAPPING_METHODS if isinstance(value, Mapping) else SEQUENCE_METHODS).get(name)
     if code and isinstance(value, (Mapping, Sequence)):
         return Bound(code, value)
-    return m.number() if value.has_attribute(m, name) else m.unknown("an attribute that a container does not have")
+    return m.plain() if value.has_attribute(m, name) else m.unknown("an attribute that a container does not have")
 
 
 def _on_attributes(m: Machine, instance: Instance, name: str, args: Args) -> Value:
@@ -265,7 +265,7 @@ def text_attribute(m: Machine, text: Const, name: str) -> Value:
     if not hasattr(text.value, name):
         return m.unknown("an attribute that a constant does not have")
     if not isinstance(text.value, str) or name not in _TEXT_METHODS:
-        return m.number()
+        return m.plain()
 
     def fold(m: Machine, args: Args) -> Value:
         values = [_python_value(value) for value in args.positional]
@@ -275,14 +275,14 @@ def text_attribute(m: Machine, text: Const, name: str) -> Value:
             mark in field.partition("}")[0] for field in text.value.split("{")[1:] for mark in ":.["
         )
         if unsafe or MISSING in (*values, *named.values()) or len(text.value) > MAX_TEXT:
-            return m.number()
+            return m.plain()
         try:
             result = getattr(text.value, name)(*values, **named)
         except (TypeError, ValueError, LookupError):
-            return m.number()
+            return m.plain()
         if isinstance(result, (list, tuple)):
             return sequence(m, [(Const(part), TRUE, 1) for part in result], type(result).__name__)
-        return m.number() if isinstance(result, str) and len(result) > MAX_TEXT else Const(result)
+        return m.plain() if isinstance(result, str) and len(result) > MAX_TEXT else Const(result)
 
     return Native(fold)
 

@@ -103,7 +103,7 @@ class _ExitStack(Value):
 
     def _enter(self, m: Machine, args: Args) -> Value:
         manager = args.at(0)
-        bound: list[Value] = [m.number()]
+        bound: list[Value] = [m.plain()]
         self.entered.append(manager)
         if not isinstance(manager, _GeneratorContext):
             return manager.attribute(m, "__enter__").call(m, Args([]))

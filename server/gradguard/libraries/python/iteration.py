@@ -37,7 +37,7 @@ def make_range(m: Machine, args: Args) -> Value:
         last = count(m, stop)
     assumed = any(not isinstance(b, Const) or (isinstance(b, Sample) and b.assumed) for b in given)
     if first is None or last is None or (len(given) > 2 and integer(given[2]) is None):
-        return Stream(Series(m.assumed_length(), lambda index: start if index == 0 else m.number(), assumed=True))
+        return Stream(Series(m.assumed_length(), lambda index: start if index == 0 else m.plain(), assumed=True))
     if assumed and (last - first) * step <= 0:
         last = first + step * LONG
     return Range(range(first, max(min(last, first + MAX_RANGE), first - MAX_RANGE), step), assumed)
@@ -50,13 +50,13 @@ def _enumerate(m: Machine, args: Args) -> Value:
     certain = source.present is None
 
     def at(index: int) -> Value:
-        return tuple_of(m, number(index, index + start) if certain or not index else m.number(), source.at(index))
+        return tuple_of(m, number(index, index + start) if certain or not index else m.plain(), source.at(index))
 
     made = Series(source.length, at, source.marks, source.present, source.assumed)
     if push := source.push:
 
         def push_numbered(consume: Callable[[Value], None]) -> None:
-            seen, phase, started = [0], m.number(), m.steps
+            seen, phase, started = [0], m.plain(), m.steps
 
             def numbered(item: Value) -> None:
                 first = not seen[0]
@@ -172,9 +172,9 @@ def reduced(m: Machine, source: Value, start: Value | None, step: Callable[[Valu
         entry, m.path = m.path, m.logic.both(m.path, cond)
         more = item.now(m) if total is None else step(total.now(m), item.now(m))
         m.path = entry
-        more = m.number() if weight > 1 and isinstance(more, Const) else more
+        more = m.plain() if weight > 1 and isinstance(more, Const) else more
         total = more if total is None else either_value(m, cond, more, total)
-    return total or m.number()
+    return total or m.plain()
 
 
 @BUILTINS.function("sum")
@@ -202,13 +202,13 @@ def _extreme(pick: Callable[[list[float]], float]) -> Native:
         if values and len(numbers) == len(values) and "key" not in args.keywords:
             return values[numbers.index(pick(numbers))]
         followed = [v for v in values if not isinstance(v, (Const, Unknown, Choice))]
-        return one_of(m, [*values[:1], *followed[-1:]]) if followed else m.number()
+        return one_of(m, [*values[:1], *followed[-1:]]) if followed else m.plain()
 
     return Native(run)
 
 
 def one_of(m: Machine, values: list[Value]) -> Value:
-    pick = m.number()
+    pick = m.plain()
     return choose(m, [(pick.equals(m, n, among=len(values)), value) for n, value in enumerate(values)])
 
 
@@ -259,7 +259,7 @@ def _islice(m: Machine, args: Args) -> Value:
 def _product(m: Machine, args: Args) -> Value:
     sources = [items_of(m, value) for value in args.positional]
     if not sources or not all(sources) or args.keywords:
-        return m.number()
+        return m.plain()
     rows: list[Value] = [tuple_of(m, *(items[at] for items in sources)) for at in (0, -1)]
     made = Sequence(m, rows if any(len(items) > 1 for items in sources) else rows[:1])
     made.exact = False

@@ -22,7 +22,7 @@ class Field(Value):
         self.in_constructor = constant(args.get(None, "init"), True)
 
     def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
-        return self.default or m.number()
+        return self.default or m.plain()
 
 
 def declared_fields(cls: Class) -> dict[str, ast.expr]:
@@ -161,7 +161,7 @@ def _member_for(m: Machine, cls: Class, args: Args) -> Value:
     for member in cls.members.values():
         if isinstance(member, Instance) and (member is wanted or member.attributes["value"].key() == wanted.key()):
             return member
-    return wanted if isinstance(wanted, Const) else m.number()
+    return wanted if isinstance(wanted, Const) else m.plain()
 
 
 for _name in ("Enum", "IntEnum", "StrEnum", "Flag"):
@@ -212,7 +212,7 @@ def _add_argument(m: Machine, args: Args) -> Value:
     if isinstance(constant(default), str) and isinstance(convert, Class):
         default = convert.call(m, Args([default or NONE]))
     if default is None and (not flag.startswith("-") or constant(args.get(None, "required"))):
-        default = m.number()
+        default = m.plain()
     action = constant(args.get(None, "action"))
     _defaults_of(m, args.at(0)).setdefault(name, default or {"store_true": NO, "store_false": YES}.get(action, NONE))
     return NONE
@@ -231,4 +231,4 @@ def _parse(m: Machine, args: Args) -> Value:
     return parsed
 
 
-method(PARSER, "parse_known_args")(lambda m, args: tuple_of(m, _parse(m, args), m.number()))
+method(PARSER, "parse_known_args")(lambda m, args: tuple_of(m, _parse(m, args), m.plain()))

@@ -34,10 +34,10 @@ def _scalar_class(convert: Callable[[Any], object]) -> Class:
             try:
                 return value if type(value.value) is convert else Const(convert(value.value))
             except (TypeError, ValueError, OverflowError):
-                return m.number()
+                return m.plain()
         if isinstance(value, Unknown) and not value.sources:
             return value if convert is int and value.plain else value.derived(m, convert)
-        return m.libraries.unknown_call(m, foreign(), args) and m.number()
+        return m.libraries.unknown_call(m, foreign(), args) and m.plain()
 
     return Class(convert.__name__, factory=make)
 
@@ -109,7 +109,7 @@ def _absolute(m: Machine, args: Args) -> Value:
 def _round(m: Machine, args: Args) -> Value:
     number = constant(args.get(0))
     finite = isinstance(number, (int, float)) and abs(number) < 1e15
-    return Const(round(number)) if finite and len(args.positional) == 1 else m.number()
+    return Const(round(number)) if finite and len(args.positional) == 1 else m.plain()
 
 
 @BUILTINS.function("super")

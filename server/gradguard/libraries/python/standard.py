@@ -128,7 +128,7 @@ class Partial(Value):
 
     def attribute(self, m: Machine, name: str) -> Value:
         known = {"func": self.function, "keywords": Mapping(m, self.args.keywords)}
-        return known.get(name) or m.number()
+        return known.get(name) or m.plain()
 
     def instance_of(self, m: Machine, cls: Class) -> int:
         return int(cls.name in ("partial", "Callable"))
@@ -183,23 +183,23 @@ def _folded(name: str) -> Native:
         try:
             return Const(getattr(math, name)(*(float(constant(value)) for value in args.positional)))
         except (TypeError, ValueError, ArithmeticError):
-            return m.number()
+            return m.plain()
 
     return Native(run)
 
 
 MATH.members.update({name: _folded(name) for name in ("sqrt", "log", "log2", "log10", "ceil", "floor", "exp", "pow")})
-MATH.fallback = lambda m, name: m.number()
+MATH.fallback = lambda m, name: m.plain()
 
 RANDOM = _shelf("random")
-RANDOM.fallback = lambda m, name: m.number()
+RANDOM.fallback = lambda m, name: m.plain()
 
 
 @RANDOM.function("choice")
 def _choice(m: Machine, args: Args) -> Value:
     items = items_of(m, args.at(0))
     return (
-        m.number()
+        m.plain()
         if not items or (len(items) > 1 and isinstance(items[0], Const))
         else one_of(m, [*items[:2], *items[2:][-1:]])
     )
@@ -213,7 +213,7 @@ def _sample(m: Machine, args: Args) -> Value:
         return population.new_part()
     entries = entries_of(m, population.series(m))
     if all(isinstance(item, Const) for item, _, _ in entries):
-        return m.number()
+        return m.plain()
     drawn = sequence(m, [(item, cond, 1) for item, cond, _ in entries])
     drawn.exact = False
     return drawn

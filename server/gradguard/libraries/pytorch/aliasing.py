@@ -246,7 +246,7 @@ def _type(m: Machine, args: Args) -> Value:
     cls = args.get(1, "dtype")
     if isinstance(cls, Class) and isinstance(dtype := cls.members.get("dtype"), DType):
         return _to(m, Args([args.at(0), dtype]))
-    return _to(m, Args([args.at(0)], {"dtype": cls})) if cls else m.number()
+    return _to(m, Args([args.at(0)], {"dtype": cls})) if cls else m.plain()
 
 
 @tensor_method("to", "type_as")

@@ -90,7 +90,7 @@ def _batches(m: Machine, loader: Instance, args: Args) -> Value:
     if isinstance(dataset, Instance) and ITERABLE in dataset.cls.mro:
         samples = dataset.series(m)
         series.at = lambda index: (
-            batch_of([samples.at(min(index, samples.length - 1))]) if samples.length else m.number()
+            batch_of([samples.at(min(index, samples.length - 1))]) if samples.length else m.plain()
         )
         if push := samples.push:
 
@@ -105,7 +105,7 @@ def _batches(m: Machine, loader: Instance, args: Args) -> Value:
 def collate(m: Machine, args: Args) -> Value:
     m.tick()
     samples = items_of(m, args.at(0))
-    first = samples[0] if samples else m.number()
+    first = samples[0] if samples else m.plain()
     if isinstance(first, Choice):
         return first.each(m, lambda option: collate(m, Args([Sequence(m, [option, *samples[1:]])])))
     if isinstance(first, Instance) and first.payload is not None:

@@ -21,7 +21,7 @@ class DType(Value):
     def attribute(self, m: Machine, name: str) -> Value:
         if name == "is_floating_point" and self.family:
             return boolean(m, int(self.family == "float"))
-        return m.number()
+        return m.plain()
 
     def operate(self, m: Machine, operator: str, other: Value, reflected: bool) -> Value | None:
         if operator == "eq" and isinstance(other, DType) and not (self.family and other.family):

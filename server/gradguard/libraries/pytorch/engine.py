@@ -43,7 +43,7 @@ def backward(m: Machine, args: Args) -> Value:
 @tensor_method("register_post_accumulate_grad_hook")
 def _after_accumulating(m: Machine, args: Args) -> Value:
     args.at(0).set_attribute(m, "<accumulated>", args.at(1, "hook"))
-    return m.number()
+    return m.plain()
 
 
 def grad(m: Machine, args: Args) -> Value:

@@ -194,7 +194,7 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
             for value in given:
                 if held := tensors_in(m, value):
                     digest.observe(held)
-        return foreign() if isinstance(callee, Foreign) else m.number()
+        return foreign() if isinstance(callee, Foreign) else m.plain()
     if handled := _training_call(m, callee, args):
         return handled
     sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]

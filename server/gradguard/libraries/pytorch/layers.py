@@ -74,7 +74,7 @@ def _initialise(m: Machine, layer: table.Layer, module: Instance, args: Args) ->
     run_of(m).modules_built += 1
     if "padding_mode" in settings or "normalized_shape" in settings or "kernel_size" in settings:
         attributes.update(
-            {name: m.number() for name in _TWO_SIDED if isinstance(settings.get(name), Const) and name != "padding"}
+            {name: m.plain() for name in _TWO_SIDED if isinstance(settings.get(name), Const) and name != "padding"}
         )
     for state in layer.state:
         present = TRUE

@@ -99,7 +99,7 @@ PROPERTIES.update(
     is_cuda=lambda m, tensor: machine_answer(m, "cuda"),
     requires_grad=lambda m, tensor: boolean(m, m.undecided() if tensor.lost else tensor.base.needs),
     is_leaf=lambda m, tensor: boolean(m, m.logic.either(tensor.leaf, m.logic.negate(tensor.base.needs))),
-    grad_fn=lambda m, tensor: either_value(m, m.logic.without(tensor.base.needs, tensor.leaf), m.number(), NONE),
+    grad_fn=lambda m, tensor: either_value(m, m.logic.without(tensor.base.needs, tensor.leaf), m.plain(), NONE),
     layout=lambda m, tensor: Const("strided"),
     grad=_grad,
     __class__=lambda m, tensor: TENSOR,

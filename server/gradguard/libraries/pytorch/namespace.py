@@ -69,7 +69,7 @@ for _name in ("strided", "sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr",
     TORCH.add(Const(_name), _name)
 TORCH.add(Class("dtype"), "dtype")
 TORCH.add(
-    Class("device", factory=lambda m, cls, args: args.at(0) if isinstance(args.at(0), Const) else m.number()), "device"
+    Class("device", factory=lambda m, cls, args: args.at(0) if isinstance(args.at(0), Const) else m.plain()), "device"
 )
 TORCH.function("finfo", "iinfo", "Generator", "save")(lambda m, args: foreign())
 TORCH.function("get_default_dtype")(lambda m, args: USUAL["float"])
@@ -197,7 +197,7 @@ NN_UTILS.function("_pair", "_single", "_triple")(plain_result)
 @NN_UTILS.function("vector_to_parameters")
 def _vector_to_parameters(m: Machine, args: Args) -> Value:
     for tensor in items_of(m, args.at(1, "parameters")):
-        tensor.set_attribute(m, "data", m.number())
+        tensor.set_attribute(m, "data", m.plain())
     return NONE
 
 
@@ -220,7 +220,7 @@ MULTIPROCESSING = TORCH.child("multiprocessing", _harmless)
 @MULTIPROCESSING.function("spawn")
 def _spawn(m: Machine, args: Args) -> Value:
     extra = args.at(1, "args")
-    return args.at(0, "fn").call(m, Args([m.number(), *([] if is_none(extra) else items_of(m, extra))]))
+    return args.at(0, "fn").call(m, Args([m.plain(), *([] if is_none(extra) else items_of(m, extra))]))
 
 
 @MULTIPROCESSING.function("Process")

@@ -36,7 +36,7 @@ def network_attribute(m: Machine, value: Unknown, name: str) -> Value | None:
     if name == "parameters":
         return Native(lambda m, args: Sequence(m, [weights_of(m, value)]))
     if name == "named_parameters":
-        return Native(lambda m, args: Sequence(m, [tuple_of(m, m.number(), weights_of(m, value))]))
+        return Native(lambda m, args: Sequence(m, [tuple_of(m, m.plain(), weights_of(m, value))]))
     if name in ("to", "cuda", "train", "eval", "share_memory"):
         return Native(lambda m, args: value)
     if name == "module" and _WEIGHTS in value.notes:

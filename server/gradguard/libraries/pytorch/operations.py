@@ -89,7 +89,7 @@ def apply(m: Machine, operation: table.Operation, args: Args, layer: Instance | 
     if behaviour.nesting == "python" and not behaviour.writes:
         if digest := tape_of(m).digest:
             digest.observe(call.operand("input"))
-        return m.number()
+        return m.plain()
     return _Application(m, name, call, behaviour, _call_form(m, operation.name, layer)).run()
 
 

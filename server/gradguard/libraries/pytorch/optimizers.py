@@ -67,7 +67,7 @@ def _add_group(m: Machine, optimizer: Instance, args: Args) -> None:
     held = group.item(m, Const("params"))
     listed = Sequence(m, [held]) if held.type_name == "Tensor" else collected(m, held, "list")
     group.set_item(m, Const("params"), listed)
-    group.rest = group.rest or m.number()
+    group.rest = group.rest or m.plain()
     groups = optimizer.attribute(m, "param_groups")
     if isinstance(groups, Sequence):
         groups.put(m, group)

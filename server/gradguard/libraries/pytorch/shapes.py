@@ -68,7 +68,7 @@ def _sizes_made_at(m: Machine, site: Site) -> Unknown:
     while current is not None:
         stack.append(current.node)
         current = current.frame.called_from
-    return run_of(m).sizes.setdefault(tuple(stack), m.number())
+    return run_of(m).sizes.setdefault(tuple(stack), m.plain())
 
 
 class Shape(Value):
@@ -77,7 +77,7 @@ class Shape(Value):
     type_name = "tuple"
 
     def __init__(self, m: Machine, tensor: Tensor | None) -> None:
-        self.tensor, self.sizes = tensor, _sizes_made_at(m, tensor.site) if tensor else m.number()
+        self.tensor, self.sizes = tensor, _sizes_made_at(m, tensor.site) if tensor else m.plain()
 
     @property
     def rank(self) -> int | None:
@@ -116,7 +116,7 @@ class Shape(Value):
         return self.sizes.derived(m, (operator, other.key())) if other is not self else None
 
     def attribute(self, m: Machine, name: str) -> Value:
-        return m.number()
+        return m.plain()
 
     def instance_of(self, m: Machine, cls: Class) -> Cond:
         return int(cls.name == "Size") or super().instance_of(m, cls)
@@ -128,7 +128,7 @@ class Pieces(Value):
     type_name = "tuple"
 
     def __init__(self, m: Machine, make: Callable[[], Value], born: int) -> None:
-        self.make, self.born, self.size = make, born, m.number()
+        self.make, self.born, self.size = make, born, m.plain()
         self.made: dict[object, Value] = {}
 
     def item(self, m: Machine, index: Value) -> Value:
@@ -154,7 +154,7 @@ class Pieces(Value):
         return items.operate(m, operator, other, reflected)
 
     def attribute(self, m: Machine, name: str) -> Value:
-        return Native(lambda m, args: m.number())
+        return Native(lambda m, args: m.plain())
 
     def parts(self) -> Iterable[Value]:
         return list(self.made.values()) or [self.made.setdefault(0, self.make())]
