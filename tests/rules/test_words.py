@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from gradguard.rules import RULES, finding_for
 from gradguard.rules.gradients import reason
-from gradguard.rules.hover import finding_hover, insight_hover, save_hint
+from gradguard.rules.hover import finding_hover, save_hint
+from gradguard.rules.insight import insight_hover
 from gradguard.rules.story import Alias, Assumption, Backward, Carry, Insight, Lost, Save, Spot, Story, Write
 from gradguard.rules.words import LONGEST_CODE, shorten
 from gradguard.source.text import Place

@@ -31,6 +31,8 @@ class Entry(NamedTuple):
     kind: EntryKind
     name: str = ""
     method: str = ""
+    arguments: tuple[str, ...] = ()  # a script's command line
+    folder: Path | None = None  # its working directory, if not its own
 
     @property
     def label(self) -> str:

@@ -14,14 +14,19 @@ from gradguard.interpreter.conditions import Logic, OutOfBudget
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.modules import Module
 from gradguard.libraries.catalog import Catalog
+from gradguard.libraries.invocation import Invocation
 from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.reader import Reader
 
 _log = logging.getLogger(__name__)
-# In steps of the interpreter, so that results repeat. A long definition earns more.
-BUDGETS = {"script": 600_000, "class": 30_000, "function": 10_000, "method": 20_000}
-STEPS_PER_LINE = 40
+BUDGETS = {
+    "script": LIMITS.script_steps,
+    "class": LIMITS.class_steps,
+    "function": LIMITS.function_steps,
+    "method": LIMITS.method_steps,
+}
 MANY_SETTINGS = 8
 MAX_TESTS, MAX_TESTS_IN_SCRIPT, MAX_TESTS_AGAIN = 16, 28, 10
 
@@ -66,18 +71,18 @@ def _execute(
     is_script = entry.kind == "script"
     folder = entry.path.parent if entry.path.name == "__init__.py" else None
     home = Module(outline, "__main__" if is_script else entry.path.stem, folder, lazy=not is_script)
-    reader, catalog = Reader(files, outline), Catalog()
+    reader, catalog = Reader(files, outline), Catalog(Invocation(entry.arguments, entry.folder or entry.path.parent))
     reader.names[entry.path].add("*")
     unit = survey.units.get(entry.name)
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
-    budget = BUDGETS[entry.kind] + STEPS_PER_LINE * lines
+    budget = BUDGETS[entry.kind] + LIMITS.steps_per_line * lines
     max_tests = MAX_TESTS_AGAIN if again else MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS
     m = machine(home, reader, catalog, Logic(max_tests), budget)
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
     run_of(m).flags_vary = not again
     tape.digest = Digest(m) if trace else None
-    start, name = Start(m, entry), f"{entry.path}:{entry.label or '<script>'}"
+    start, name = Start(m, entry), " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
     try:
         start.run()
     except (OutOfBudget, RecursionError):

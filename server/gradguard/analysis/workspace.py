@@ -11,6 +11,7 @@ from gradguard.analysis import inspection
 from gradguard.analysis.outcomes import Outcomes
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.results import Cancelled, Report, Suspect, Trial
+from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.imports import ImportIndex
 from gradguard.project.scripts import Scripts
@@ -22,9 +23,6 @@ from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
 from gradguard.source.text import Place, Source, SourceError
 from gradguard.stories.weighing import SEVERITIES
-
-# Each call in the checked code takes the interpreter about twenty frames.
-RECURSION_LIMIT = 6000
 
 
 class Workspace:
@@ -40,7 +38,7 @@ class Workspace:
         self._outcomes = Outcomes(self._files, self._poll)
         self._traced = Outcomes(self._files, self._poll, trace=True)
         self._reads: dict[Path, set[Path]] = {}
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), LIMITS.python_recursion))
 
     def set_text(self, path: Path, text: str | None) -> None:
         """Use this Python text in place of the file's; None goes back to the disk."""

@@ -6,8 +6,7 @@ from gradguard.autograd.tape import Tape
 from gradguard.autograd.tensors import Backward, Edge, Hazard, Node, Operand, Saved, Tensor, Write
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Site
-
-MAX_WRITES_CHECKED = 64
+from gradguard.limits import LIMITS
 
 
 def run_backward(
@@ -140,7 +139,7 @@ def _writes_after(saved: Saved) -> list[Write]:
     until = saved.recomputed_after
     later: list[Write] = []
     for write in reversed(saved.tensor.memory.writes):
-        if write.time < saved.time or len(later) == MAX_WRITES_CHECKED:
+        if write.time < saved.time or len(later) == LIMITS.writes_checked:
             break
         if until is None or write.time < until:
             later.append(write)

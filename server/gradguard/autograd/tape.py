@@ -10,6 +10,7 @@ from gradguard.autograd.tensors import (
     Argument,
     Backward,
     Edge,
+    Exposure,
     Hazard,
     Node,
     Operand,
@@ -20,6 +21,7 @@ from gradguard.autograd.tensors import (
 )
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond, Logic
 from gradguard.interpreter.frames import Site
+from gradguard.interpreter.gaps import Gap
 
 T = TypeVar("T", bound=Tensor)
 Sources = list[tuple[Argument, Operand]]
@@ -44,6 +46,7 @@ class Tape:
         self.saves: list[Saved] = []
         self.backwards: list[Backward] = []
         self.hazards: list[Hazard] = []
+        self.exposures: list[Exposure] = []
         self.contested = False  # something that was saved has been written
         self.digest: Digest | None = None
 
@@ -168,6 +171,13 @@ class Tape:
                 self.rebase(write, node)
             if node is not None and refused:
                 node.holds = FALSE  # PyTorch never gets past it, so nothing later is blamed on its graph
+
+    def expose(self, gap: Gap, operand: Operand) -> None:
+        for cond, tensor in operand:
+            if cond := self.logic.both(cond, gap.cond):
+                exposure = Exposure(gap, tensor, tensor.base.node, cond, self.clock, self.grad_enabled)
+                tensor.memory.exposures += (exposure,)
+                self.exposures.append(exposure)
 
     def report(self, hazard: Hazard) -> None:
         if hazard.saved and not hazard.saved.sure:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Site
+from gradguard.interpreter.gaps import Gap
 
 Relation = Literal["view", "same", "detach", "data", "numpy", "argument", "result", "parameter", "buffer"]
 ViewSort = Literal["multi-view", "no-grad", "custom-function", "backward-hook"]
@@ -41,12 +42,24 @@ class Expansion(NamedTuple):
     shown: bool = True  # False where the tensor may have had these sizes already
 
 
+class Exposure(NamedTuple):
+    """A gap touched a tensor."""
+
+    gap: Gap
+    tensor: Tensor
+    node: Node | None  # its history then
+    cond: Cond
+    time: int
+    grad_enabled: Cond
+
+
 class Memory:
-    __slots__ = ("saves", "writes")
+    __slots__ = ("exposures", "saves", "writes")
 
     def __init__(self) -> None:
         self.writes: list[Write] = []
         self.saves: list[Saved] = []
+        self.exposures: tuple[Exposure, ...] = ()
 
 
 class Tensor:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.values import MISSING, NO, NONE, YES, Args, Const, Series, Value, is_none
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
     from gradguard.interpreter.objects import Class
 
 Options = list[tuple[Cond, Value]]
-MAX_OPTIONS = 8
 
 
 class Choice(Value):
@@ -160,8 +160,8 @@ def choose(m: Machine, options: Options) -> Value:
                 key = (type(value.value), value.value) if isinstance(value, Const) else value
                 merged[key] = (logic.either(merged[key][0], cond), merged[key][1]) if key in merged else (cond, value)
     kept = list(merged.values())
-    if len(kept) > MAX_OPTIONS:
-        kept, rest = kept[: MAX_OPTIONS // 2], kept[MAX_OPTIONS // 2 :]
+    if len(kept) > LIMITS.options:
+        kept, rest = kept[: LIMITS.options // 2], kept[LIMITS.options // 2 :]
         cond = FALSE
         for option in rest:
             cond = logic.either(cond, option[0])

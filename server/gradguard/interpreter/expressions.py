@@ -12,11 +12,12 @@ from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.loops import iterate
 from gradguard.interpreter.mappings import Mapping
-from gradguard.interpreter.operators import MAX_TEXT, binary, compare, identical, unary
+from gradguard.interpreter.operators import binary, compare, identical, unary
 from gradguard.interpreter.scopes import assign, read_name
-from gradguard.interpreter.sequences import MAX_ITEMS, Sequence, entries_of, sequence
+from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.unknowns import Remainder, Unknown
 from gradguard.interpreter.values import LONG, MISSING, NONE, Args, Const, Flag, Slice, Value, integer
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
@@ -195,7 +196,7 @@ def _conditional(m: Machine, node: ast.IfExp) -> Value:
 def _display(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
     made = Sequence(m, [], "tuple" if isinstance(node, ast.Tuple) else "list" if isinstance(node, ast.List) else "set")
     expected, m.expected_length = m.expected_length, None
-    for element in node.elts[: MAX_ITEMS + 1]:
+    for element in node.elts[: LIMITS.items + 1]:
         if isinstance(element, ast.Starred):
             made.extend(m, m.evaluate(element.value))
         else:
@@ -206,7 +207,7 @@ def _display(m: Machine, node: ast.List | ast.Tuple | ast.Set) -> Value:
 
 def _dictionary(m: Machine, node: ast.Dict) -> Value:
     made = Mapping(m)
-    for key, value in zip(node.keys[:MAX_ITEMS], node.values, strict=False):
+    for key, value in zip(node.keys[: LIMITS.items], node.values, strict=False):
         if key is None:
             made.merge(m, m.evaluate(value))
         else:
@@ -261,7 +262,7 @@ def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     values = [m.evaluate(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
     plain = not any(isinstance(part, ast.FormattedValue) and part.format_spec for part in node.values)
     texts = [str(value.value) for value in values if isinstance(value, Const)]
-    if plain and len(texts) == len(values) and sum(map(len, texts)) <= MAX_TEXT:
+    if plain and len(texts) == len(values) and sum(map(len, texts)) <= LIMITS.text:
         return Const("".join(texts))
     unknowns = [value for value in values if isinstance(value, Unknown)]
     return unknowns[0].derived(m, tuple(value.key() for value in values)) if unknowns else m.plain()

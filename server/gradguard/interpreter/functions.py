@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING
 
 from gradguard.interpreter.choices import choose, either_value, options_of, present_part
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
-from gradguard.interpreter.frames import Abandoned, SideCall, Frame
+from gradguard.interpreter.frames import Abandoned, Frame, SideCall
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.values import LONG, NONE, Args, Bound, Const, Series, Value
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
     from gradguard.interpreter.objects import Class
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-MAX_DEPTH = 60
-MAX_RECURSION = 4
 
 
 class Function(Value):
@@ -71,7 +70,7 @@ class Function(Value):
     def call(self, m: Machine, args: Args) -> Value:
         if not m.path:
             return NONE
-        if m.frame.depth >= MAX_DEPTH or self.active >= MAX_RECURSION:
+        if m.frame.depth >= LIMITS.call_depth or self.active >= LIMITS.recursion:
             return m.unknown("calls nested too deeply")
         if self.looked_up and (known := self.looked_up.get(_key(args))) and m.logic.implies(m.path, known[0]):
             return known[1].now(m)
@@ -181,7 +180,7 @@ class Generator(Value):
         self.taken = 0
 
     def drive(self, m: Machine, consume: Callable[[Value], None]) -> None:
-        if self.function.active >= MAX_RECURSION:
+        if self.function.active >= LIMITS.recursion:
             return
         consumer, node = m.frame, m.node
         frame = Frame(self.frame.module, self.frame.parent, m.path, m.steps)

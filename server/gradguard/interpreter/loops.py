@@ -10,15 +10,10 @@ from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.frames import Pass
 from gradguard.interpreter.scopes import assign
 from gradguard.interpreter.values import LONG, Series, Value
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
-
-# Nested loops multiply: past this many passes together, short loops are sampled too, and then run once.
-MAX_BREADTH = 48
-ONE_PASS_BREADTH = 400
-# Once a loop over known items has cost this many steps, it goes straight to its last item.
-MAX_LOOP_STEPS = 40_000
 
 
 def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
@@ -54,13 +49,13 @@ def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
     length, started, milestones, node = series.length, m.steps, m.milestones, m.node
     if series.marks is not None:
         for index in series.marks:
-            if m.steps - started < MAX_LOOP_STEPS or index == length - 1:
+            if m.steps - started < LIMITS.loop_steps or index == length - 1:
                 yield index
-    elif length <= 1 or (length <= m.short_loop and breadth <= MAX_BREADTH) or m.expected_length == length:
+    elif length <= 1 or (length <= m.short_loop and breadth <= LIMITS.breadth) or m.expected_length == length:
         yield from range(length)
     else:
         yield 0
-        if breadth > ONE_PASS_BREADTH:
+        if breadth > LIMITS.one_pass_breadth:
             return
         # A loop that counts up to its first backward gets there pass by pass.
         index = 1
@@ -73,7 +68,7 @@ def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
 
 
 def _waits(m: Machine, loop: ast.AST, breadth: int) -> bool:
-    text = m.frame.module.outline.text_of(loop) if isinstance(loop, ast.stmt) and breadth <= MAX_BREADTH else ""
+    text = m.frame.module.outline.text_of(loop) if isinstance(loop, ast.stmt) and breadth <= LIMITS.breadth else ""
     return m.libraries.mentions_milestone(text) and "if " in text
 
 
@@ -131,7 +126,7 @@ def execute_while(m: Machine, node: ast.While) -> None:
                     sampled, test = -1, m.path  # a loop is taken to run
                 # A test that the code decides is followed for a few passes; then counters jump ahead.
                 exact = (
-                    test == m.path and not (endless or sampled) and counted < m.short_loop and breadth <= MAX_BREADTH
+                    test == m.path and not (endless or sampled) and counted < m.short_loop and breadth <= LIMITS.breadth
                 )
                 if exact:
                     counted += 1
@@ -142,7 +137,7 @@ def execute_while(m: Machine, node: ast.While) -> None:
                 weight = LONG - 2 if not exact and sampled == (1 if counted else 2) else 1
                 m.loop_pass = Pass(node, started, weight, outer, breadth)
                 body()
-                if breadth > ONE_PASS_BREADTH:
+                if breadth > LIMITS.one_pass_breadth:
                     break
         finally:
             m.loop_pass = outer

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from gradguard.interpreter.choices import choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond, Logic, OutOfBudget, Variable, VariableKind
 from gradguard.interpreter.expressions import EVALUATORS
-from gradguard.interpreter.frames import Abandoned, Binding, SideCall, Frame, Handler, Pass, Site
+from gradguard.interpreter.frames import Abandoned, Binding, Frame, Handler, Pass, SideCall, Site
 from gradguard.interpreter.functions import Function
+from gradguard.interpreter.gaps import Gap, GapKind
 from gradguard.interpreter.modules import Loader, Location, Module
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.statements import EXECUTORS
@@ -57,6 +58,9 @@ class Libraries(Protocol):
 
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value: ...
 
+    def expose(self, m: Machine, gap: Gap, values: Iterable[Value]) -> None:
+        """The gap touches whatever these values hold."""
+
     def side_call_steps(self, m: Machine, function: Function, args: Args) -> int | None:
         """How long a call into another file may run without progress. None if it is handed something followed."""
 
@@ -95,6 +99,7 @@ class Machine:
         self.tests: list[tuple[Site, Cond]] = []  # those that were not decided
         self.forced: list[Cond] = []  # those that were taken to be false, to keep conditions small
         self.visited: dict[ast.AST, Module] = {}  # the functions that were called
+        self.gaps: list[Gap] = []
         self.unknowns: Counter[str] = Counter()
         self.poll: Callable[[], None] = lambda: None
         self.in_project: Callable[[Location], bool] = lambda location: True
@@ -146,6 +151,32 @@ class Machine:
             self.side_call = side_call
             if side_call is not None:
                 side_call.deadline += self.steps - started
+
+    @contextmanager
+    def under(self, cond: Cond) -> Iterator[Cond]:
+        """Go on only where `cond` holds, then come back. Gives the narrowed path, which may be FALSE."""
+        entry, self.path = self.path, self.logic.both(self.path, cond)
+        try:
+            yield self.path
+        finally:
+            self.path = entry
+
+    @contextmanager
+    def at(self, node: ast.AST, frame: Frame | None = None) -> Iterator[None]:
+        """Act as if at another place in the code, then come back."""
+        position = self.frame, self.node
+        self.frame, self.node = frame or self.frame, node
+        try:
+            yield
+        finally:
+            self.frame, self.node = position
+
+    def gap(self, kind: GapKind, reason: str, touches: Iterable[Value] = ()) -> Gap:
+        """Record a loss of knowledge here, on the current path."""
+        gap = Gap(kind, reason, self.here(), self.path)
+        self.gaps.append(gap)
+        self.libraries.expose(self, gap, touches)
+        return gap
 
     def here(self) -> Site:
         # The hottest line of a run: this skips the named tuple's own constructor.

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
-from gradguard.interpreter.choices import MAX_OPTIONS, Choice, choose, either_value, present_part
+from gradguard.interpreter.choices import Choice, choose, either_value, present_part
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.unknowns import Sample, Unknown
 from gradguard.interpreter.values import MISSING, Args, Const, Series, Value
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
@@ -140,7 +141,7 @@ class Mapping(Value):
     def _any(self, m: Machine, key: Unknown) -> Value:
         """A table read with an unknown key gives any of its values."""
         named = [(name, value) for name, (held, value) in self.slots.items() if isinstance(held, Const)]
-        if not named or len(named) > MAX_OPTIONS or self.rest:
+        if not named or len(named) > LIMITS.options or self.rest:
             return key.part(("of", self)).now(m) if not key.plain else m.unknown("a table read with an unknown key")
         options = [(key.equals(m, name, "may", len(named)), value.now(m)) for name, value in named]
         return choose(m, [option for option in options if option[1] is not MISSING] or [(TRUE, m.plain())]).now(m)

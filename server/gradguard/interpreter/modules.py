@@ -39,6 +39,12 @@ class Loader(Protocol):
     def outline(self, path: Path) -> Outline | None:
         """None for a file that is not worth following, or does not parse."""
 
+    def read_data(self, path: Path) -> str | None:
+        """The text of a file of the project, such as a configuration. None if it cannot be read, or is huge."""
+
+    def list_folder(self, folder: Path) -> list[str] | None:
+        """The names in a folder of the project, sorted. None if it is no such folder."""
+
     def may_define(self, module: str, level: int, importer: Path, name: str) -> bool:
         """False where a star import surely does not bring the name, which saves parsing the module."""
 
@@ -52,7 +58,7 @@ class Module(Value):
     def __init__(self, outline: Outline, name: str, folder: Path | None = None, lazy: bool = True) -> None:
         self.outline, self.name, self.folder, self.lazy = outline, name, folder, lazy
         self.frame = Frame(self, None, TRUE, 0)
-        self.frame.names["__name__"] = Const(name)
+        self.frame.names.update(__name__=Const(name), __file__=Const(str(outline.source.path)))
         self._asked: set[str] = set()
         self._run: set[ast.stmt] = set()
 

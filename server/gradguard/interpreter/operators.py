@@ -9,12 +9,11 @@ from gradguard.interpreter.choices import Choice, boolean
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.unknowns import Offset, Sample, Unknown, remainder, shifted
 from gradguard.interpreter.values import LONG, Const, Value, integer
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
 
-MAX_BITS = 256
-MAX_TEXT = 2000
 # An assumed length is taken not to equal a number up to this; beyond it, nothing is assumed.
 FEW = 4
 COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}  # to their mirror images
@@ -155,12 +154,12 @@ def _too_large(operator: str, a: Any, b: Any) -> bool:
         if operator == "mod":
             return not isinstance(a, str) or a.count("%") != a.count("%s") + a.count("%d")
         sizes = [len(x) if isinstance(x, (str, bytes)) else x if isinstance(x, int) else 0 for x in (a, b)]
-        return (sizes[0] * sizes[1] if operator == "mul" else sum(sizes)) > MAX_TEXT
+        return (sizes[0] * sizes[1] if operator == "mul" else sum(sizes)) > LIMITS.text
     if not isinstance(a, int) or not isinstance(b, int):
         return False
     if operator in ("pow", "lshift"):
-        return (a.bit_length() * b if operator == "pow" else a.bit_length() + b) > MAX_BITS
-    return a.bit_length() + b.bit_length() > MAX_BITS
+        return (a.bit_length() * b if operator == "pow" else a.bit_length() + b) > LIMITS.bits
+    return a.bit_length() + b.bit_length() > LIMITS.bits
 
 
 def _unknown_result(m: Machine, operator: str, left: Value, right: Value) -> Value:

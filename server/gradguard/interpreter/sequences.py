@@ -12,12 +12,11 @@ from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.operators import holds
 from gradguard.interpreter.unknowns import Sample, Unknown, count
 from gradguard.interpreter.values import LONG, Const, Series, Slice, Value, integer
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
 
-MAX_ITEMS = 2000
-MAX_REPEATS = 16
 MAX_WEIGHT = 10**7
 Entry = tuple[Value, Cond, int]  # an item, where it is present, and how many items it stands for
 
@@ -53,7 +52,7 @@ class Sequence(Value):
             self.put(m, *entry)
 
     def put(self, m: Machine, item: Value, cond: Cond = TRUE, weight: int = 1) -> None:
-        if len(self.items) >= MAX_ITEMS:
+        if len(self.items) >= LIMITS.items:
             self.exact = False
             return
         if self.runs is None and (cond != TRUE or weight != 1):
@@ -177,14 +176,14 @@ class Sequence(Value):
             return joined
         if operator == "mul":
             times, entries = count(m, other), list(self.entries(m))
-            if times <= MAX_REPEATS:
+            if times <= LIMITS.repeats:
                 return sequence(m, entries * max(times, 0), self.type_name)
             return sequence(m, entries + [(v, c, w * (times - 1)) for v, c, w in entries], self.type_name)
         if operator == "eq" and isinstance(other, Sequence):
             if self.runs or other.runs or not (self.exact and other.exact):
                 return boolean(m, m.undecided())
             same = int(len(self.items) == len(other.items))
-            for mine, theirs in zip(self.items[:MAX_REPEATS], other.items, strict=False):
+            for mine, theirs in zip(self.items[: LIMITS.repeats], other.items, strict=False):
                 if same and not isinstance(mine, Sequence):
                     same = m.logic.both(same, holds(m, "eq", mine.now(m), theirs.now(m)))
             return boolean(m, same)
@@ -219,7 +218,7 @@ class Sequence(Value):
 
     def contains(self, m: Machine, item: Value) -> Cond:
         found = FALSE if self.exact and not any(w > 1 for _, w in self.runs or ()) else m.undecided()
-        if isinstance(item, Unknown) and len(self.items) > MAX_REPEATS:
+        if isinstance(item, Unknown) and len(self.items) > LIMITS.repeats:
             return item.fact(m, ("in", self))
         for value, cond, _ in self.entries(m):
             found = m.logic.either(found, m.logic.both(cond, holds(m, "eq", item, value.now(m))))
@@ -382,7 +381,7 @@ def entries_of(m: Machine, series: Series) -> list[Entry]:
         return list(collected.entries(m))
     marks = series.marks
     if marks is None:
-        marks = list(range(series.length)) if series.length <= MAX_REPEATS else [0, series.length - 1]
+        marks = list(range(series.length)) if series.length <= LIMITS.repeats else [0, series.length - 1]
     entries, previous = [], -1
     for index in marks:
         entries.append((series.at(index), series.present(index) if series.present else TRUE, index - previous))

@@ -200,6 +200,15 @@ class Flag(Const):
         self.value, self.site = True, site
 
 
+class Option(Const):
+    """A constant that a command line or a configuration gave, and that another launch could change."""
+
+    __slots__ = ("name",)
+
+    def __init__(self, value: Any, name: str) -> None:
+        self.value, self.name = value, name
+
+
 class Slice(Value):
     __slots__ = ("bounds",)
     type_name = "slice"

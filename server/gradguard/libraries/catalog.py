@@ -4,70 +4,43 @@ from __future__ import annotations
 
 import ast
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from gradguard.autograd.tape import Tape
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.functions import Function
+from gradguard.interpreter.gaps import Gap
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.unknowns import Unknown, label_of
 from gradguard.interpreter.values import Args, Const, Value
-from gradguard.libraries.einops import EINOPS
+from gradguard.libraries.invocation import Invocation
 from gradguard.libraries.python.containers import container_attribute, text_attribute
 from gradguard.libraries.python.reflection import builtin
-from gradguard.libraries.python.standard import SHELVES
 from gradguard.libraries.pytorch import guesses, methods
 from gradguard.libraries.pytorch.namespace import NN, OPTIM, TORCH
 from gradguard.libraries.pytorch.run import TorchRun
 from gradguard.libraries.pytorch.tensors import Likely, promote, tensors_in
+from gradguard.libraries.registry import HARMLESS, MODELLED, STUBBED
 from gradguard.libraries.shelves import Shelf
 from gradguard.libraries.stub_modules import stub
 
-MODELLED: dict[str, Value] = {**SHELVES, "torch": TORCH, "einops": EINOPS}
 # A pasted fragment leaves out its imports.
 _CONVENTIONAL = {"torch": TORCH, "nn": NN, "F": NN.members["functional"], "optim": OPTIM}
 # A function that makes a layer from its name may search a registry for a while before it builds anything.
 _FACTORY = re.compile(r"(^|_)(layer|norm(alization)?|act(ivation)?|conv|pool|block|module)(_|$)")
 FACTORY_STEPS = 3000
-STUBBED = {"lightning": "lightning", "pytorch_lightning": "lightning", "accelerate": "accelerate"}
-# These track no gradients, and reset nothing that they are handed.
-HARMLESS = sys.stdlib_module_names | frozenset(
-    [
-        "scipy",
-        "pandas",
-        "sklearn",
-        "skimage",
-        "matplotlib",
-        "seaborn",
-        "PIL",
-        "cv2",
-        "yaml",
-        "wandb",
-        "tensorboardX",
-        "mlflow",
-        "loguru",
-        "gym",
-        "gymnasium",
-        "tensorflow",
-        "jax",
-        "flax",
-        "keras",
-        "packaging",
-        "requests",
-        "h5py",
-        "librosa",
-    ]
-)
 
 
 class Catalog:
     """One per run."""
 
     torch: TorchRun
+
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation = invocation
 
     def start(self, m: Machine, torch_version: tuple[int, int] | None) -> Tape:
         self.torch = TorchRun(Tape(m), torch_version)
@@ -122,6 +95,9 @@ class Catalog:
 
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value:
         return guesses.unknown_call(m, callee, args, resets=False)
+
+    def expose(self, m: Machine, gap: Gap, values: Iterable[Value]) -> None:
+        self.torch.tape.expose(gap, [found for value in values for found in tensors_in(m, value)])
 
     def side_call_steps(self, m: Machine, function: Function, args: Args) -> int | None:
         if function.name in ("__init__", "__post_init__") or function.scope.module.outline.origin == "stub":

@@ -13,7 +13,8 @@ from gradguard.lsp.projects import Projects
 from gradguard.lsp.session import Session
 from gradguard.lsp.text import Span, Text
 from gradguard.lsp.worker import Priority
-from gradguard.rules.hover import finding_hover, insight_hover, save_hint
+from gradguard.rules.hover import finding_hover, save_hint
+from gradguard.rules.insight import insight_hover
 from gradguard.rules.story import Insight, Save
 
 MOST_FIXES_TOLD = 2  # the lightbulb has the rest

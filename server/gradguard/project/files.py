@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gradguard.interpreter.modules import Location
 from gradguard.interpreter.outline import Outline
+from gradguard.limits import LIMITS
 from gradguard.project.survey import Survey
 from gradguard.source.discovery import INSTALLED, import_root
 from gradguard.source.environment import Environment
@@ -85,6 +86,17 @@ class Files:
         self._stamps.setdefault(path, hash(text))
         return text
 
+    def data(self, path: Path) -> str | None:
+        """The text of a file that is not code. None if it cannot be read, or is huge."""
+        if path not in self.open and not (os.path.isfile(path) and os.path.getsize(path) <= LIMITS.data_characters):
+            self._stamps.setdefault(path, hash(""))
+            return None
+        return self.text(path) or None
+
+    def is_inside(self, path: Path, script: Path) -> bool:
+        """Whether a script's data file belongs to the project. Nothing outside it is read."""
+        return Path(os.path.normpath(path)).is_relative_to(self.root or script.parent)
+
     def parsed(self, path: Path) -> Survey | None:
         return self._parsed.get(path)
 
@@ -116,7 +128,7 @@ class Files:
         return self._stamps[path]
 
     def neighbours(self, path: Path) -> list[Path]:
-        return [path.with_name(name) for name in sorted(self._listing(path.parent)) if name.endswith(".py")]
+        return [path.with_name(name) for name in sorted(self.listing(path.parent)) if name.endswith(".py")]
 
     def method_names(self, path: Path) -> frozenset[str]:
         if path not in self._methods:
@@ -132,7 +144,7 @@ class Files:
         return self._writers[path]
 
     def is_package(self, folder: Path) -> bool:
-        return "__init__.py" in self._listing(folder)
+        return "__init__.py" in self.listing(folder)
 
     def is_own(self, path: Path) -> bool:
         if path not in self._owned:
@@ -164,9 +176,9 @@ class Files:
     def find_in(self, folder: Path, name: str) -> Location | None:
         key = (folder, name)
         if key not in self._locations:
-            names, location = self._listing(folder), None
+            names, location = self.listing(folder), None
             is_folder = name in names and os.path.isdir(folder / name)
-            if is_folder and "__init__.py" in self._listing(folder / name):
+            if is_folder and "__init__.py" in self.listing(folder / name):
                 location = Location(folder / name / "__init__.py", folder / name)
             elif f"{name}.py" in names:
                 location = Location(folder / f"{name}.py", None)
@@ -208,7 +220,7 @@ class Files:
             self._search_paths[folder] = list(dict.fromkeys(order))
         return self._search_paths[folder]
 
-    def _listing(self, folder: Path) -> frozenset[str]:
+    def listing(self, folder: Path) -> frozenset[str]:
         if folder not in self._listings:
             try:
                 names = os.listdir(folder)

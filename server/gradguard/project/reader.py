@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -47,6 +48,16 @@ class Reader:
             return None
         self.outlines[path] = survey.outline
         return survey.outline
+
+    def read_data(self, path: Path) -> str | None:
+        if not self.files.is_inside(path, self.home.source.path):
+            return None
+        self.names[path].add(EVERYTHING)
+        return self.files.data(path)
+
+    def list_folder(self, folder: Path) -> list[str] | None:
+        is_listed = self.files.is_inside(folder, self.home.source.path) and os.path.isdir(folder)
+        return sorted(self.files.listing(folder)) if is_listed else None
 
     def neighbours_defining(self, method: str) -> list[Survey]:
         paths = self.files.neighbours(self.home.source.path)

@@ -14,10 +14,10 @@ from gradguard.rules.related import saved_part
 from gradguard.rules.rule import MODIFIED
 from gradguard.rules.silent_write import unseen
 from gradguard.rules.stale_graph import retained
-from gradguard.rules.story import Alias, Insight, Save, Story, Write
-from gradguard.rules.words import NO_GRADIENT, Words, is_update, join, listed, sentence
+from gradguard.rules.story import Alias, Save, Story, Write
+from gradguard.rules.words import NO_GRADIENT, Words, is_update, join, sentence
 
-_TOLD_IN_STEPS = {"saved-modified", "stale-graph", "silent-write", "freed-graph"}
+TOLD_IN_STEPS = {"saved-modified", "stale-graph", "silent-write", "freed-graph"}
 _WHY_IN_PLACE = {
     "augmented": "On a tensor, operators such as `+=` work in place.",
     "item": "Assigning to an index is an in-place operation.",
@@ -28,23 +28,17 @@ _WHY_IN_PLACE = {
     "load": "This is the in-place operation: loading copies into the existing weights.",
     "library": "The in-place operation is inside this call.",
 }
-_HARMLESS = {
-    "not-saved": "no operation has saved it for backward",
-    "backward-done": "the backward that needed it has already run",
-    "unreached": "no later backward goes through the operations that saved it",
-}
 _VERSIONS = (
     'It goes on with something like "is at version 47; expected version 46". '
     "A version counts a tensor's in-place writes: 46 before the save, and one more since."
 )
-MOST_SAVES = 3
 
 
 def finding_hover(finding: Finding, link: Link, fixes: Sequence[tuple[str, str]] = ()) -> str:
     """`fixes` are (title, effect) pairs; without them, the rule's usual remedies are listed."""
     words, rule, story = MarkdownWords(link), RULES[finding.rule], finding.story
     parts = [f"**{rule.name}**: {rule.summary}"]
-    if story and story.rule in _TOLD_IN_STEPS:
+    if story and story.rule in TOLD_IN_STEPS:
         parts.append("\n".join(f"{number}. {step}" for number, step in enumerate(_steps(story, words), 1)))
         parts += [_outcome(story), join(_doubts(story, words))]
     else:
@@ -57,19 +51,6 @@ def finding_hover(finding: Finding, link: Link, fixes: Sequence[tuple[str, str]]
     if remedies:
         parts.append("\n".join(["**Fixes**", *(f"- {title}. {effect}" for title, effect in remedies)]))
     return "\n\n".join(filter(None, parts))
-
-
-def insight_hover(insight: Insight, link: Link) -> str:
-    words = MarkdownWords(link)
-    name = words.code(insight.spot.code)
-    facts = [] if insight.is_write else [_kind(insight, name)]
-    facts.append(_chain(insight.aliases, words, None if insight.is_write else "It"))
-    saves = list(dict.fromkeys(f"- {_saving(save, words)}" for save in insight.saves))
-    if len(saves) > MOST_SAVES + 1:
-        saves[MOST_SAVES:] = [f"- and {len(saves) - MOST_SAVES} more"]
-    parts = [_verdict(insight, words), join(facts), "\n".join(["Saved for backward:", *saves] if saves else [])]
-    assumptions = insight.danger.assumptions if insight.danger else ()
-    return "\n\n".join(filter(None, [*parts, words.assuming([*assumptions, *insight.assumptions])]))
 
 
 def save_hint(save: Save) -> tuple[str, str]:
@@ -89,7 +70,7 @@ def _steps(story: Story, words: Words) -> Iterator[str]:
         joins = f", and {words.at(carry.use)} builds on it" if carry.use and carry.use != carry.spot else ""
         carried = [f"**Carried:** {words.at(carry.spot)} keeps {graph} alive in {name}{joins}."]
     if save:
-        yield f"**Saved:** {_saving(save, words, words.weights(story) if is_update(story) else None)}"
+        yield f"**Saved:** {saving(save, words, words.weights(story) if is_update(story) else None)}"
     yield from carried
     if story.rule == "freed-graph":
         same = story.freed_by and story.backward and story.freed_by.spot.place == story.backward.spot.place
@@ -104,7 +85,7 @@ def _steps(story: Story, words: Words) -> Iterator[str]:
         yield f"**Needed:** {backward} goes back through step 1, but the saved value is gone."
 
 
-def _saving(save: Save, words: Words, part: str | None = None) -> str:
+def saving(save: Save, words: Words, part: str | None = None) -> str:
     part = part or saved_part(save, words)
     if save.operation.strip("_").lower() in save.spot.code.lower() or not save.operation[:1].isalpha():
         return f"{words.at(save.spot)} keeps {part}, because {reason(save)}."
@@ -128,7 +109,7 @@ def _sharing(story: Story, words: Words) -> str:
     save, aliases = story.save, story.aliases
     if is_update(story):
         return ""
-    chain = _chain(aliases, words) if len(aliases) > 1 else ""
+    chain = alias_chain(aliases, words) if len(aliases) > 1 else ""
     target = story.write.target if story.write else None
     names = [*(alias.name for alias in aliases), target and target.code]
     if save and save.operand and target and save.operand.code not in names:
@@ -136,7 +117,7 @@ def _sharing(story: Story, words: Words) -> str:
     return chain
 
 
-def _chain(aliases: Sequence[Alias], words: Words, subject: str | None = None) -> str:
+def alias_chain(aliases: Sequence[Alias], words: Words, subject: str | None = None) -> str:
     """For example: `plane` is a view of `out`, which is the result of `self.relu(x)`. Nameless links are skipped."""
     if not aliases:
         return ""
@@ -177,38 +158,3 @@ def _doubts(story: Story, words: Words) -> Iterator[str]:
             yield "A layer with no weights can do this too: its input is not a copy, but the very tensor of step 1."
         if any(alias.relation == "view" for alias in story.aliases) or write.form == "item":
             yield "A write to any part of a tensor counts for all of it, and for all its views."
-
-
-def _kind(insight: Insight, name: str) -> str:
-    if insight.needs_grad is None:
-        return f"{name} is a tensor that may need grad."
-    if insight.needs_grad:
-        return f"{name} is a {'leaf ' if insight.is_leaf else ''}tensor that needs grad."
-    return f"{name} is a tensor that needs no grad."
-
-
-def _verdict(insight: Insight, words: Words) -> str:
-    subject = "This write" if insight.is_write else f"Writing to {words.code(insight.spot.code)} here"
-    if story := insight.danger:
-        verb = "may not be" if story.severity == "information" else "is not"
-        return f"**{subject} {verb} safe** ({story.rule}): {_danger(story, words)}."
-    if lost := insight.lost:
-        where = f" at {words.where(lost.place)}" if lost.place else ""
-        return (
-            f"**{subject} is not known to be safe.** "
-            f"gradguard lost track of the tensor{where}: {words.prose(lost.reason)}."
-        )
-    if insight.harmless:
-        reasons = [_HARMLESS[insight.harmless]]
-        if insight.is_leaf and insight.needs_grad and not insight.grad_enabled:
-            reasons.append("gradients are off, so the leaf may change")
-        return f"**{subject} is safe:** {listed(reasons)}."
-    return f"**{subject} is not known to be safe.**"
-
-
-def _danger(story: Story, words: Words) -> str:
-    if story.rule not in _TOLD_IN_STEPS or story.save is None:
-        cause = f"; see {words.at(story.cause)}" if story.cause else ""
-        return f"{RULES[story.rule].summary}{cause}"
-    backward = words.at(story.backward.spot) if story.backward else "a later backward"
-    return f"{backward} needs the value that {words.at(story.save.spot)} saved"

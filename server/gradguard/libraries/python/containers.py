@@ -9,10 +9,11 @@ from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Attributes, Class, Instance
-from gradguard.interpreter.operators import MAX_TEXT, holds
+from gradguard.interpreter.operators import holds
 from gradguard.interpreter.sequences import Sequence, Stream, entries_of, sequence, tuple_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import MISSING, NONE, Args, Bound, Const, Method, Native, Value, integer
+from gradguard.limits import LIMITS
 
 SequenceCode = Callable[[Machine, Sequence, Args], Value | None]
 MappingCode = Callable[[Machine, Mapping, Args], Value | None]
@@ -274,7 +275,7 @@ def text_attribute(m: Machine, text: Const, name: str) -> Value:
         unsafe = name == "format" and any(
             mark in field.partition("}")[0] for field in text.value.split("{")[1:] for mark in ":.["
         )
-        if unsafe or MISSING in (*values, *named.values()) or len(text.value) > MAX_TEXT:
+        if unsafe or MISSING in (*values, *named.values()) or len(text.value) > LIMITS.text:
             return m.plain()
         try:
             result = getattr(text.value, name)(*values, **named)
@@ -282,7 +283,7 @@ def text_attribute(m: Machine, text: Const, name: str) -> Value:
             return m.plain()
         if isinstance(result, (list, tuple)):
             return sequence(m, [(Const(part), TRUE, 1) for part in result], type(result).__name__)
-        return m.plain() if isinstance(result, str) and len(result) > MAX_TEXT else Const(result)
+        return m.plain() if isinstance(result, str) and len(result) > LIMITS.text else Const(result)
 
     return Native(fold)
 

@@ -169,9 +169,8 @@ def _next(m: Machine, args: Args) -> Value:
 def reduced(m: Machine, source: Value, start: Value | None, step: Callable[[Value, Value], Value]) -> Value:
     total = start
     for item, cond, weight in entries_of(m, source.series(m)):
-        entry, m.path = m.path, m.logic.both(m.path, cond)
-        more = item.now(m) if total is None else step(total.now(m), item.now(m))
-        m.path = entry
+        with m.under(cond):
+            more = item.now(m) if total is None else step(total.now(m), item.now(m))
         more = m.plain() if weight > 1 and isinstance(more, Const) else more
         total = more if total is None else either_value(m, cond, more, total)
     return total or m.plain()

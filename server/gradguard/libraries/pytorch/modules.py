@@ -188,12 +188,10 @@ def _get_by_path(m: Machine, module: Instance, args: Args) -> Value:
 
 
 def _on_paths(m: Machine, named: list[Named], act: Callable[[Value], object]) -> None:
-    entry = m.path
     for _, value, cond in named:
-        m.path = m.logic.both(entry, cond)
-        if m.path:
-            act(value)
-    m.path = entry
+        with m.under(cond) as path:
+            if path:
+                act(value)
 
 
 @module_method("train")

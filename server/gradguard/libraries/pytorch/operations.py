@@ -242,10 +242,9 @@ class _Application:
 
         def piece() -> Value:
             now, self.tape.grad_enabled = self.tape.grad_enabled, enabled
-            state = m.frame, m.node
-            m.frame, m.node = site.frame, site.node
-            made = self._make(result)
-            (m.frame, m.node), self.tape.grad_enabled = state, now
+            with m.at(site.node, site.frame):
+                made = self._make(result)
+            self.tape.grad_enabled = now
             return made
 
         number = self._piece_count()

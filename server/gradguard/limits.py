@@ -1,0 +1,40 @@
+"""Every cap that can change a verdict, with its reason. Meeting one leaves a gap of the kind "limit"."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    # Budgets count steps of the interpreter, not time, so that results repeat.
+    script_steps: int = 600_000
+    class_steps: int = 30_000
+    method_steps: int = 20_000
+    function_steps: int = 10_000
+    steps_per_line: int = 40  # a long definition earns more
+    loop_steps: int = 40_000  # a loop over known items that has cost this much goes straight to its last
+
+    # Values.
+    options: int = 8  # of one value: each multiplies the work of every use
+    items: int = 2000  # of a list or a dictionary
+    repeats: int = 16  # `[x] * n` is spelt out up to here, and counted beyond
+    bits: int = 256  # of a folded integer
+    text: int = 2000  # characters of a folded string
+
+    # Calls and loops.
+    call_depth: int = 60
+    recursion: int = 4  # calls of one function on the stack
+    breadth: int = 48  # passes of nested loops together, past which short loops are sampled too
+    one_pass_breadth: int = 400  # and past which a loop runs once
+    python_recursion: int = 6000  # each call in the checked code takes the interpreter about twenty frames
+
+    # The tape.
+    writes_checked: int = 64  # after one save: later ones repeat the story
+
+    # Data files, such as configurations.
+    data_characters: int = 1_000_000
+    data_nodes: int = 50_000  # with aliases expanded, so that an alias bomb ends quickly
+
+
+LIMITS = Limits()
