@@ -13,6 +13,7 @@ from pathlib import Path
 from gradguard.analysis.entries import Entry
 from gradguard.analysis.results import Run
 from gradguard.analysis.running import Execution, execute
+from gradguard.analysis.transcripts import Transcript, transcript_of
 from gradguard.interpreter.conditions import OutOfBudget
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.modules import EVERYTHING
@@ -58,9 +59,7 @@ class Outcome:
     is_conclusive: bool = False  # its silence about a write counts: it ended, and its inputs needed grad
     ran_backward: bool = False
     ran_with_grad: bool = False
-    values: tuple[int, ...] = ()
-    reach: tuple[tuple[int, frozenset[int]], ...] = ()
-    stepped: frozenset[int] = frozenset()
+    transcript: Transcript = field(default_factory=Transcript)
 
 
 def outcome_of(files: Files, execution: Execution) -> Outcome:
@@ -101,12 +100,7 @@ def outcome_of(files: Files, execution: Execution) -> Outcome:
     outcome.ran_backward = any(event.site for event in tape.backwards)
     outcome.is_conclusive = not outcome.run.budget_hit and (run_of(m).inputs_need_grad or outcome.ran_backward)
     outcome.ran_with_grad = any(run_of(m).called.values()) or not run_of(m).called
-    if digest := tape.digest:
-        outcome.values, outcome.reach, outcome.stepped = (
-            tuple(digest.observed),
-            tuple(digest.losses),
-            frozenset(digest.stepped),
-        )
+    outcome.transcript = transcript_of(start)
     return outcome
 
 

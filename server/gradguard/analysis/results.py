@@ -34,22 +34,6 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """The analysis of a file with some texts replaced, to compare with another trial."""
-
-    findings: tuple[Finding, ...]
-    unknowns: int
-    failed: bool  # a text does not parse, or a run ended early
-    # By entry point: a digest of the values that reach a loss or leave the tape. It is the same for
-    # in-place and out-of-place forms, clones and detaches, unless some alias then reads other values.
-    values: dict[str, tuple[int, ...]]
-    # By entry point, then by backward in the order they ran: (digest of the loss, leaves it reaches).
-    reach: dict[str, tuple[tuple[int, frozenset[int]], ...]]
-    # By entry point: the leaves that some optimizer stepped while they had a gradient.
-    stepped: dict[str, frozenset[int]]
-
-
-@dataclass(frozen=True)
 class Suspect:
     """A write that could explain an error, however unsure the analysis is."""
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from gradguard.analysis import inspection
 from gradguard.analysis.outcomes import Outcomes
 from gradguard.analysis.planning import Plan
-from gradguard.analysis.results import Cancelled, Report, Suspect, Trial
+from gradguard.analysis.results import Cancelled, Report, Suspect
+from gradguard.analysis.trials import Trial, Trials
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.imports import ImportIndex
@@ -36,7 +37,7 @@ class Workspace:
         self._index = ImportIndex(self._files, self._poll)
         self._scripts = Scripts(self._index)
         self._outcomes = Outcomes(self._files, self._poll)
-        self._traced = Outcomes(self._files, self._poll, trace=True)
+        self._trials = Trials(self._scripts, Outcomes(self._files, self._poll, trace=True), self._plan, self._findings)
         self._reads: dict[Path, set[Path]] = {}
         sys.setrecursionlimit(max(sys.getrecursionlimit(), LIMITS.python_recursion))
 
@@ -97,34 +98,7 @@ class Workspace:
 
     def trial(self, path: Path, texts: Mapping[Path, str]) -> Trial:
         """Analyse `path` as if these files held these texts; the workspace is left as it was."""
-        files, callers = self._files, self.ready
-        before = {changed: (files.open.get(changed), files.parsed(changed)) for changed in texts}
-        outcomes = self._traced.fork() if texts else self._traced
-        try:
-            # The same entry points run as without the change, although it may remove the write that chose them.
-            baseline = self._plan(path, self._traced, callers)
-            for changed, text in texts.items():
-                self.set_text(changed, text)
-                files.survey(changed)
-            plan = self._plan(path, outcomes, callers) if texts else baseline
-            ran = [outcomes.get(entry) for entry in baseline.ran]
-            return Trial(
-                self._findings(plan),
-                sum(len(outcome.run.unknowns) for outcome in ran),
-                any(
-                    outcome.run.internal_error or outcome.run.budget_hit > baseline.ran[outcome.entry].run.budget_hit
-                    for outcome in ran
-                ),
-                {outcome.run.name: outcome.values for outcome in ran},
-                {outcome.run.name: outcome.reach for outcome in ran},
-                {outcome.run.name: outcome.stepped for outcome in ran},
-            )
-        except SourceError:
-            return Trial((), 0, True, {}, {}, {})
-        finally:
-            for changed, (source, survey) in before.items():
-                files.restore(changed, source, survey)
-                self._index.changed(changed, on_disk=False)
+        return self._trials.run(path, texts)
 
     def _poll(self) -> None:
         if self.cancelled():
