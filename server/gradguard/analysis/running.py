@@ -81,6 +81,7 @@ def _execute(
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
     run_of(m).flags_vary = not again
+    run_of(m).place(files.settings.device, is_script)
     tape.digest = Digest(m) if trace else None
     start, name = Start(m, entry), " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
     try:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-KEYS = ("select", "ignore", "severity", "per-file-ignores", "exclude", "source-roots", "torch-version")
+KEYS = ("select", "ignore", "severity", "per-file-ignores", "exclude", "source-roots", "torch-version", "device")
+DEVICES = ("cpu", "cuda")
 SEVERITIES = ("error", "warning", "information")
 
 
@@ -32,6 +33,7 @@ class Settings:
     per_file_ignores: tuple[tuple[str, frozenset[str]], ...] = ()
     exclude: tuple[str, ...] = ()
     folder: Path | None = None  # what the patterns are relative to
+    device: str | None = None  # where the code runs, if it leaves that to the machine
 
     def reports(self, rule: str, path: Path) -> bool:
         if rule in self.ignore or (self.select is not None and rule not in self.select):
@@ -113,6 +115,8 @@ def _value(key: str, value: object, rules: Collection[str], folder: Path) -> obj
             return tuple(_pattern(key, pattern) for pattern in _strings(key, value))
         case "source-roots":
             return tuple(_folder(key, folder, name) for name in _strings(key, value))
+        case "device":
+            return _choice(key, "device", value, DEVICES)
         case _:
             # Unquoted, 2.10 would be read as the number 2.1.
             if not isinstance(value, str) or not (version := parse_version(value)):

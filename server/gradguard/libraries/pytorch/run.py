@@ -32,6 +32,11 @@ class TorchRun:
     rnn_uses: dict[Value, Site] = field(default_factory=dict)
     sizes: dict[object, Unknown] = field(default_factory=dict)
     answers: dict[str, Cond] = field(default_factory=dict)  # to questions about the machine
+    device: str | None = None  # the `device` setting
+    is_script: bool = False
+
+    def place(self, device: str | None, is_script: bool) -> None:
+        self.device, self.is_script = device, is_script
 
 
 class _HasRun(Protocol):
