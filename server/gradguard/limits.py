@@ -35,6 +35,8 @@ class Limits:
     # Data files, such as configurations.
     data_characters: int = 1_000_000
     data_nodes: int = 50_000  # with aliases expanded, so that an alias bomb ends quickly
+    data_depth: int = 50  # of nesting, and of files or values that refer to each other
+    folders: int = 500  # searched for configuration files: a data set may have a million
 
 
 LIMITS = Limits()

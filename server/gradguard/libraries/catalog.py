@@ -17,8 +17,9 @@ from gradguard.interpreter.objects import Class
 from gradguard.interpreter.unknowns import Unknown, label_of
 from gradguard.interpreter.values import Args, Const, Value
 from gradguard.libraries.invocation import Invocation
-from gradguard.libraries.python.containers import container_attribute, text_attribute
+from gradguard.libraries.python.containers import container_attribute
 from gradguard.libraries.python.reflection import builtin
+from gradguard.libraries.python.texts import text_attribute
 from gradguard.libraries.pytorch import guesses, methods
 from gradguard.libraries.pytorch.namespace import NN, OPTIM, TORCH
 from gradguard.libraries.pytorch.run import TorchRun

@@ -91,7 +91,12 @@ class Files:
         if path not in self.open and not (os.path.isfile(path) and os.path.getsize(path) <= LIMITS.data_characters):
             self._stamps.setdefault(path, hash(""))
             return None
-        return self.text(path) or None
+        try:
+            text = self.source(path).text
+        except SourceError:
+            text = None
+        self._stamps.setdefault(path, hash(text or ""))
+        return text
 
     def is_inside(self, path: Path, script: Path) -> bool:
         """Whether a script's data file belongs to the project. Nothing outside it is read."""

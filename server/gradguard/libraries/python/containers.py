@@ -1,4 +1,4 @@
-"""list, tuple, set, deque, dict and str, as classes that can be called and subclassed."""
+"""list, tuple, set, deque and dict, as classes that can be called and subclassed."""
 
 from __future__ import annotations
 
@@ -10,43 +10,14 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Attributes, Class, Instance
 from gradguard.interpreter.operators import holds
-from gradguard.interpreter.sequences import Sequence, Stream, entries_of, sequence, tuple_of
+from gradguard.interpreter.sequences import Sequence, Stream, entries_of, tuple_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import MISSING, NONE, Args, Bound, Const, Method, Native, Value, integer
-from gradguard.limits import LIMITS
 
 SequenceCode = Callable[[Machine, Sequence, Args], Value | None]
 MappingCode = Callable[[Machine, Mapping, Args], Value | None]
 SEQUENCE_METHODS: dict[str, Value] = {}
 MAPPING_METHODS: dict[str, Value] = {}
-_TEXT_METHODS = frozenset(
-    [
-        "lower",
-        "upper",
-        "title",
-        "capitalize",
-        "casefold",
-        "strip",
-        "lstrip",
-        "rstrip",
-        "startswith",
-        "endswith",
-        "split",
-        "rsplit",
-        "partition",
-        "rpartition",
-        "find",
-        "rfind",
-        "count",
-        "isdigit",
-        "isnumeric",
-        "removeprefix",
-        "removesuffix",
-        "replace",
-        "format",
-        "join",
-    ]
-)
 
 
 def payload_of(value: Value) -> Value:
@@ -258,37 +229,3 @@ def _on_attributes(m: Machine, instance: Instance, name: str, args: Args) -> Val
         instance.attributes.update({key: value for key, (_, value) in table.slots.items() if isinstance(key, str)})
         instance.open |= table.rest is not None
     return result
-
-
-def text_attribute(m: Machine, text: Const, name: str) -> Value:
-    if name == "value" and text.value is not None:
-        return text  # a member of an enum that is also a string or a number
-    if not hasattr(text.value, name):
-        return m.unknown("an attribute that a constant does not have")
-    if not isinstance(text.value, str) or name not in _TEXT_METHODS:
-        return m.plain()
-
-    def fold(m: Machine, args: Args) -> Value:
-        values = [_python_value(value) for value in args.positional]
-        named = {key: _python_value(value) for key, value in args.keywords.items()}
-        # Only plain `{}` fields: a width could ask for any amount of memory, and a field can read attributes.
-        unsafe = name == "format" and any(
-            mark in field.partition("}")[0] for field in text.value.split("{")[1:] for mark in ":.["
-        )
-        if unsafe or MISSING in (*values, *named.values()) or len(text.value) > LIMITS.text:
-            return m.plain()
-        try:
-            result = getattr(text.value, name)(*values, **named)
-        except (TypeError, ValueError, LookupError):
-            return m.plain()
-        if isinstance(result, (list, tuple)):
-            return sequence(m, [(Const(part), TRUE, 1) for part in result], type(result).__name__)
-        return m.plain() if isinstance(result, str) and len(result) > LIMITS.text else Const(result)
-
-    return Native(fold)
-
-
-def _python_value(value: Value) -> object:
-    if isinstance(value, Sequence) and value.runs is None and all(isinstance(item, Const) for item in value.items):
-        return tuple(item.key() for item in value.items)
-    return value.value if isinstance(value, Const) else MISSING

@@ -1,19 +1,20 @@
-"""Dataclasses, named tuples, enums, namespaces and argparse: objects that are mostly their fields."""
+"""Dataclasses, named tuples, enums and namespaces: objects that are mostly their fields."""
 
 from __future__ import annotations
 
 import ast
 
+from gradguard.interpreter.choices import boolean
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.sequences import Sequence, items_of, tuple_of
 from gradguard.interpreter.unknowns import label_of
-from gradguard.interpreter.values import NO, NONE, YES, Args, Const, Lazy, Method, Native, Value, constant, is_none
+from gradguard.interpreter.values import NONE, Args, Const, Lazy, Method, Native, Value, constant, is_none
 from gradguard.libraries.python.containers import MAPPING_METHODS, TUPLE
-from gradguard.libraries.shelves import Shelf, do_nothing, first_argument, method
+from gradguard.libraries.shelves import Shelf, method
 
-DATACLASSES, ARGPARSE, ENUM = Shelf("dataclasses"), Shelf("argparse"), Shelf("enum")
+DATACLASSES, ENUM = Shelf("dataclasses"), Shelf("enum")
 
 
 class Field(Value):
@@ -168,7 +169,7 @@ for _name in ("Enum", "IntEnum", "StrEnum", "Flag"):
     ENUM.add(Class(_name, factory=_member_for), _name).on_subclass = _make_members
 ENUM.add(Class("EnumMeta"), "EnumMeta", "EnumType")
 
-NAMESPACE = ARGPARSE.add(Class("Namespace"), "Namespace")
+NAMESPACE = Class("Namespace")
 
 
 @method(NAMESPACE, "__init__")
@@ -178,6 +179,9 @@ def _initialise_namespace(m: Machine, args: Args) -> Value:
         namespace.attributes.update(args.keywords)
         namespace.open |= args.spread is not None
     return NONE
+
+
+method(NAMESPACE, "__contains__")(lambda m, args: boolean(m, args.at(0).has_attribute(m, str(constant(args.get(1))))))
 
 
 def _make_attribute_dictionary(m: Machine, cls: Class, args: Args) -> Value:
@@ -193,42 +197,3 @@ def _make_attribute_dictionary(m: Machine, cls: Class, args: Args) -> Value:
 
 # EasyDict, Munch, OmegaConf's and their kin.
 ATTRIBUTE_DICTIONARY = Class("AttributeDict", members=MAPPING_METHODS, factory=_make_attribute_dictionary)
-
-PARSER = ARGPARSE.add(Class("ArgumentParser"), "ArgumentParser")
-method(PARSER, "__init__", "print_help", "error")(do_nothing)
-method(PARSER, "add_argument_group", "add_mutually_exclusive_group", "add_subparsers", "add_parser")(first_argument)
-
-
-def _defaults_of(m: Machine, parser: Value) -> dict[str, Value]:
-    return parser.attributes if isinstance(parser, Instance) else {}
-
-
-@method(PARSER, "add_argument")
-def _add_argument(m: Machine, args: Args) -> Value:
-    flags = [flag for value in args.positional[1:] if isinstance(flag := constant(value), str)]
-    flag = next((flag for flag in flags if flag.startswith("--")), flags[0] if flags else "")
-    name = constant(args.get(None, "dest"), flag.lstrip("-").replace("-", "_"))
-    default, convert = args.get(None, "default"), args.get(None, "type")
-    if isinstance(constant(default), str) and isinstance(convert, Class):
-        default = convert.call(m, Args([default or NONE]))
-    if default is None and (not flag.startswith("-") or constant(args.get(None, "required"))):
-        default = m.plain()
-    action = constant(args.get(None, "action"))
-    _defaults_of(m, args.at(0)).setdefault(name, default or {"store_true": NO, "store_false": YES}.get(action, NONE))
-    return NONE
-
-
-@method(PARSER, "set_defaults")
-def _set_defaults(m: Machine, args: Args) -> Value:
-    _defaults_of(m, args.at(0)).update(args.keywords)
-    return NONE
-
-
-@method(PARSER, "parse_args")
-def _parse(m: Machine, args: Args) -> Value:
-    parsed = Instance(m, NAMESPACE, dict(_defaults_of(m, args.at(0))))
-    parsed.open = True
-    return parsed
-
-
-method(PARSER, "parse_known_args")(lambda m, args: tuple_of(m, _parse(m, args), m.plain()))

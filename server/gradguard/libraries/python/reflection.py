@@ -14,7 +14,7 @@ from gradguard.interpreter.scopes import read_name
 from gradguard.interpreter.sequences import Sequence, tuple_of
 from gradguard.interpreter.statements import end_path
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NONE, Args, Const, Method, Native, Slice, Value, constant
+from gradguard.interpreter.values import NONE, Args, Const, Method, Slice, Value, constant
 from gradguard.libraries.python.containers import DICT, LIST, SET, TUPLE
 from gradguard.libraries.python.iteration import BUILTINS
 from gradguard.libraries.shelves import do_nothing, foreign, plain_result
@@ -61,30 +61,14 @@ BUILTINS.add(Class("type", factory=_type_of), "type")
 BUILTINS.add(Const(...), "Ellipsis")
 BUILTINS.function("print", "help")(lambda m, args: m.libraries.unknown_call(m, foreign(), args) and NONE)
 BUILTINS.function("repr", "id", "hash", "format", "chr", "ord", "bin", "hex", "dir", "input", "complex")(plain_result)
-BUILTINS.function("open", "bytes", "bytearray", "locals")(lambda m, args: foreign())
+BUILTINS.function("bytes", "bytearray")(lambda m, args: foreign())
 BUILTINS.function("breakpoint", "delattr")(do_nothing)
 BUILTINS.function("len")(lambda m, args: args.at(0).length(m))
 BUILTINS.function("pow")(lambda m, args: binary(m, "pow", args.at(0), args.at(1)))
-BUILTINS.function("globals")(lambda m, args: Globals())
-BUILTINS.function("vars")(lambda m, args: args.at(0).attribute(m, "__dict__"))
 BUILTINS.function("setattr")(lambda m, args: set_named(m, args.at(0), args.at(1), args.at(2)))
 BUILTINS.function("divmod")(lambda m, a: tuple_of(m, *(binary(m, o, a.at(0), a.at(1)) for o in ("floordiv", "mod"))))
 for _kind in ("staticmethod", "classmethod", "property"):
     BUILTINS.function(_kind)(lambda m, args, kind=_kind: Wrapped(kind, args.at(0, "fget"), args.get(1, "fset")))  # type: ignore[misc]
-
-
-class Globals(Value):
-    type_name = "dict"
-
-    def item(self, m: Machine, index: Value) -> Value:
-        found = m.frame.module.find(m, index.value) if isinstance(index, Const) else None
-        return found or m.unknown("a global chosen by an unknown name")
-
-    def contains(self, m: Machine, item: Value) -> Cond:
-        return TRUE if isinstance(item, Const) and m.frame.module.find(m, item.value) else m.undecided()
-
-    def attribute(self, m: Machine, name: str) -> Value:
-        return Native(lambda m, args: self.item(m, args.at(0))) if name == "get" else super().attribute(m, name)
 
 
 def _make_slice(m: Machine, cls: Class, args: Args) -> Value:

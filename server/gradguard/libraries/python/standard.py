@@ -9,7 +9,6 @@ from types import FunctionType, NoneType
 from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
-from gradguard.interpreter.modules import import_module
 from gradguard.interpreter.objects import Class, Instance, Wrapped
 from gradguard.interpreter.operators import augmented, binary
 from gradguard.interpreter.sequences import Sequence, Stream, entries_of, items_of, sequence
@@ -17,9 +16,12 @@ from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NO, NONE, Args, Bound, Const, Native, Value, constant, integer
 from gradguard.libraries.python.containers import DEQUE, DICT, LIST, TUPLE
 from gradguard.libraries.python.contexts import CONTEXTLIB
+from gradguard.libraries.python.evaluation import AST, IMPORTLIB, RUNPY
+from gradguard.libraries.python.files import CODECS, IO, SHUTIL, open_file
 from gradguard.libraries.python.iteration import BUILTINS, ITERTOOLS, make_range, one_of, reduced
+from gradguard.libraries.python.paths import GLOB, OS, PATHLIB, PKGUTIL
+from gradguard.libraries.python.process import argv, environment_attribute
 from gradguard.libraries.python.records import (
-    ARGPARSE,
     ATTRIBUTE_DICTIONARY,
     DATACLASSES,
     ENUM,
@@ -30,7 +32,10 @@ from gradguard.libraries.python.records import (
 from gradguard.libraries.python.reflection import leave
 from gradguard.libraries.shelves import Shelf, as_decorator, do_nothing, first_argument, foreign
 
-SHELVES = {shelf.name: shelf for shelf in (BUILTINS, ITERTOOLS, DATACLASSES, ARGPARSE, ENUM, CONTEXTLIB)}
+SHELVES = {shelf.name: shelf for shelf in (BUILTINS, ITERTOOLS, DATACLASSES, ENUM, CONTEXTLIB, AST, IMPORTLIB, RUNPY)}
+SHELVES.update({shelf.name: shelf for shelf in (OS, PATHLIB, GLOB, PKGUTIL, IO, CODECS, SHUTIL)})
+BUILTINS.function("open")(open_file)
+OS.fallback = environment_attribute
 
 
 def _shelf(name: str, *aliases: str) -> Shelf:
@@ -74,6 +79,7 @@ TYPING.function("cast")(lambda m, args: args.at(1))
 _shelf("numbers").members.update({name: _abstract(name, "int", "float") for name in ("Number", "Real", "Integral")})
 SYS = _shelf("sys")
 SYS.function("exit")(leave)
+SYS.fallback = lambda m, name: argv(m) if name == "argv" else None
 
 
 @SYS.function("_getframe")
@@ -217,17 +223,6 @@ def _sample(m: Machine, args: Args) -> Value:
     drawn = sequence(m, [(item, cond, 1) for item, cond, _ in entries])
     drawn.exact = False
     return drawn
-
-
-IMPORTLIB = _shelf("importlib")
-
-
-@IMPORTLIB.function("import_module")
-def _import(m: Machine, args: Args) -> Value:
-    name = constant(args.get(0, "name"))
-    if not isinstance(name, str) or not name.strip("."):
-        return m.unknown("a module chosen by an unknown name")
-    return import_module(m, name.lstrip("."), len(name) - len(name.lstrip(".")), m.frame.module)
 
 
 COPY = _shelf("copy")

@@ -1,0 +1,1 @@
+"""The libraries that turn a command line into options."""
