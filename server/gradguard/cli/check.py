@@ -19,7 +19,8 @@ from gradguard.cli.sources import Sources
 from gradguard.cli.terminal import Paint, complain, short_path
 from gradguard.rules import RULES
 from gradguard.rules.finding import Finding
-from gradguard.source.settings import Settings, SettingsError, load_settings, parse_settings
+from gradguard.source.launch import FLAG
+from gradguard.source.settings import Settings, SettingsError, load_settings, parse_launches, parse_settings
 
 _FOR_PEOPLE = {"text": text.full, "concise": text.concise}
 _FOR_PROGRAMS = {"json": formats.as_json, "sarif": formats.as_sarif, "github": formats.as_github}
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--report-unused", action="store_true", help="report `# gradguard: ignore` comments that hide nothing")
     add("--stdin-filename", metavar="PATH", help="the file that standard input stands for")
     add("--python", metavar="PATH", help="the interpreter or environment that has the code's packages")
+    add(FLAG, action="append", metavar="COMMAND", help='how training is started, such as "train.py --config a.yaml"')
 
     add = parser.add_argument_group("fixes").add_argument
     add("--fix", action="store_true", help="apply the fixes that leave values and gradients as they are")
@@ -150,7 +152,8 @@ def _settings(args: argparse.Namespace, root: Path) -> Settings:
     given = parse_settings(flags, RULES, Settings(folder=written.folder))
     # As in ruff, --select starts afresh, while the other flags add to the file's lists.
     base = written if given.select is None else replace(written, select=given.select, ignore=frozenset())
-    return replace(base, ignore=base.ignore | given.ignore, exclude=base.exclude + given.exclude)
+    launches = parse_launches(args.launch or (), Path.cwd(), FLAG) + base.launches
+    return replace(base, ignore=base.ignore | given.ignore, exclude=base.exclude + given.exclude, launches=launches)
 
 
 def _python(name: str | None) -> Path | None:

@@ -44,12 +44,22 @@ def import_root(path: Path) -> Path:
 
 def python_files(folder: Path, settings: Settings) -> list[Path]:
     """The scripts and notebooks that are in view in a project's root, sorted."""
+    return sorted(files_in_view(folder, settings, SUFFIXES))
+
+
+def files_in_view(folder: Path, settings: Settings, suffixes: tuple[str, ...]) -> list[Path]:
+    """Nearest first."""
     entries = 0 if _is_shared(folder) else None if _is_marked(folder) else _UNMARKED_ENTRIES
-    return sorted(walk(folder, settings, entries=entries))
+    return list(walk(folder, settings, entries=entries, suffixes=suffixes))
 
 
 def walk(
-    folder: Path, settings: Settings, *, entries: int | None = None, on_error: Callable[[OSError], None] | None = None
+    folder: Path,
+    settings: Settings,
+    *,
+    suffixes: tuple[str, ...] = SUFFIXES,
+    entries: int | None = None,
+    on_error: Callable[[OSError], None] | None = None,
 ) -> Iterator[Path]:
     """Scripts and notebooks below a folder, nearest first. Opens no more folders once it has seen `entries` names.
 
@@ -72,7 +82,7 @@ def walk(
         ignores = inherited.entering(parent)
         for child in children:
             is_folder = child.is_dir(follow_symlinks=False)
-            is_wanted = child.name not in _SKIPPED if is_folder else child.name.endswith(SUFFIXES)
+            is_wanted = child.name not in _SKIPPED if is_folder else child.name.endswith(suffixes)
             if not is_wanted or child.name.startswith("."):
                 continue
             path = parent / child.name

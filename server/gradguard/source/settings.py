@@ -11,10 +11,22 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from gradguard.source.launch import SETTING, Launch, parse_launch
+
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
-KEYS = ("select", "ignore", "severity", "per-file-ignores", "exclude", "source-roots", "torch-version", "device")
+KEYS = (
+    "select",
+    "ignore",
+    "severity",
+    "per-file-ignores",
+    "exclude",
+    "source-roots",
+    "torch-version",
+    "device",
+    SETTING,
+)
 DEVICES = ("cpu", "cuda")
 SEVERITIES = ("error", "warning", "information")
 
@@ -34,6 +46,7 @@ class Settings:
     exclude: tuple[str, ...] = ()
     folder: Path | None = None  # what the patterns are relative to
     device: str | None = None  # where the code runs, if it leaves that to the machine
+    launches: tuple[Launch, ...] = ()
 
     def reports(self, rule: str, path: Path) -> bool:
         if rule in self.ignore or (self.select is not None and rule not in self.select):
@@ -115,6 +128,8 @@ def _value(key: str, value: object, rules: Collection[str], folder: Path) -> obj
             return tuple(_pattern(key, pattern) for pattern in _strings(key, value))
         case "source-roots":
             return tuple(_folder(key, folder, name) for name in _strings(key, value))
+        case "launches":
+            return parse_launches(_strings(key, value), folder, SETTING)
         case "device":
             return _choice(key, "device", value, DEVICES)
         case _:
@@ -122,6 +137,17 @@ def _value(key: str, value: object, rules: Collection[str], folder: Path) -> obj
             if not isinstance(value, str) or not (version := parse_version(value)):
                 raise SettingsError(f'`{key}` must be a version in quotes, such as "2.10", not {value!r}')
             return version
+
+
+def parse_launches(texts: Iterable[str], folder: Path, source: str) -> tuple[Launch, ...]:
+    """Raises SettingsError."""
+    launches = []
+    for text in texts:
+        try:
+            launches.append(parse_launch(text, folder, source))
+        except ValueError as error:
+            raise SettingsError(f"`{text}` in `{source}` {error}") from None
+    return tuple(launches)
 
 
 def parse_version(text: str) -> tuple[int, int] | None:
