@@ -157,12 +157,12 @@ def test_the_analysis_does_not_import_torch(tmp_path):
     assert done.stdout == "1 False\n", done.stderr
 
 
-def test_a_module_whose_conditions_run_out_is_tried_again(tmp_path):
+def test_tangled_conditions_end_no_run(tmp_path):
     tests = [f"t{i} = bool(x.max() > {i})" for i in range(12)]
     tangle = "if " + " or ".join(f"(t{i} and t{i + 6})" for i in range(6)) + ":"
     body = [*tests, tangle, *(f"    if t{i}: x.sum()" for i in range(12))] * 10
     lines = [*body, "out = x.exp()", "out += 1", "return out"]
     text = program("class Net(nn.Module):\n    def forward(self, x):\n" + "".join(f"        {it}\n" for it in lines))
     report = project(tmp_path, {"main.py": text}).check(tmp_path / "main.py")
-    assert [run.budget_hit for run in report.runs] == [True]
+    assert [run.budget_hit for run in report.runs] == [False]
     assert [(finding.place.line, finding.severity) for finding in report.findings] == [(line_of(text, "+="), "warning")]

@@ -48,7 +48,7 @@ def test_a_seed_repeats_its_programs():
         ("y += 1", "found"),
         ("y = y + 1", "quiet"),
         ("y.data += 1", "quiet"),
-        ("exec('y += 1')", "missed"),
+        ("exec(bytes(reversed(b'1 =+ y')))", "missed"),
         ("y = y.view(3)", "discarded"),
         ("if y.sum() < 0:\n    y += 1", "warning-for-other-data"),
     ],

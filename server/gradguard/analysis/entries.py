@@ -20,6 +20,7 @@ from gradguard.libraries.pytorch.modules import MODULE, is_module
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
 from gradguard.libraries.stub_modules import stub
+from gradguard.limits import LIMITS
 from gradguard.project import survey
 from gradguard.stories.trace import EntryKind, Trace
 
@@ -33,6 +34,7 @@ class Entry(NamedTuple):
     method: str = ""
     arguments: tuple[str, ...] = ()  # a script's command line
     folder: Path | None = None  # its working directory, if not its own
+    plain: frozenset[str] = frozenset()  # the arguments that callers in view only ever give plain data
 
     @property
     def label(self) -> str:
@@ -58,7 +60,7 @@ class Start:
     def run(self) -> None:
         m, entry = self.m, self.entry
         if entry.kind == "script":
-            m.short_loop, m.side_call_steps = 6, 20_000
+            m.short_loop, m.side_call_steps = LIMITS.script_short_loop, LIMITS.script_side_call_steps
             m.block(m.home.outline.tree.body)
             return
         target = m.home.find(m, entry.name)
@@ -107,6 +109,7 @@ class Start:
             tape.grad_enabled, self.assumes_inference = FALSE, True
             once()
             return
+        run_of(m).trains = trains
         started, earlier = tape.clock, len(tape.writes)
         result = once()
         outputs = tensors_in(m, result)
@@ -135,7 +138,7 @@ class Start:
     def _assume_loss(self, outputs: Operand) -> None:
         tape = tape_of(self.m)
         if not tape.backwards and not _has_stepped(tape) and (tape.contested or tape.digest or _has_expanded(tape)):
-            self.m.path = TRUE
+            self.m.switch(TRUE)
             run_backward(tape, outputs, None, TRUE)
 
 

@@ -16,8 +16,8 @@ from gradguard.autograd.tensors import Action, Saved, Tensor
 from gradguard.autograd.tensors import Write as TapeWrite
 from gradguard.interpreter.choices import options_of
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.evaluation import Interpreter
 from gradguard.interpreter.frames import Site
-from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.unknowns import Unknown, label_of
 from gradguard.interpreter.values import Value
 from gradguard.libraries.pytorch.run import run_of, tape_of
@@ -31,7 +31,7 @@ from gradguard.stories.weighing import SEVERITIES, Weigher
 MAX_SAVES = 4
 
 
-class Watching(Machine):
+class Watching(Interpreter):
     """Imagines a write wherever one expression is read or bound, to see what would come of it."""
 
     def __init__(self, watched: ast.AST, *arguments: Any) -> None:
@@ -72,7 +72,7 @@ class Watching(Machine):
                 self.seen.append((tape.writes[-1], tape.simplified(option.base.needs), option.leaf))
 
 
-class Covering(Machine):
+class Covering(Interpreter):
     """Notes which statements ran."""
 
     def __init__(self, *arguments: Any) -> None:

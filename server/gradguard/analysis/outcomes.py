@@ -14,8 +14,7 @@ from gradguard.analysis.entries import Entry
 from gradguard.analysis.results import Run
 from gradguard.analysis.running import Execution, execute
 from gradguard.analysis.transcripts import Transcript, transcript_of
-from gradguard.interpreter.conditions import OutOfBudget
-from gradguard.interpreter.frames import Site
+from gradguard.interpreter.frames import OutOfBudget, Site
 from gradguard.interpreter.modules import EVERYTHING
 from gradguard.interpreter.outline import Outline, first_line
 from gradguard.libraries.pytorch.run import run_of, tape_of

@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 from gradguard.analysis.entries import Entry, Start
 from gradguard.analysis.results import Run
 from gradguard.autograd.digest import Digest
-from gradguard.interpreter.conditions import Logic, OutOfBudget
+from gradguard.interpreter.conditions import Logic
+from gradguard.interpreter.evaluation import Interpreter
+from gradguard.interpreter.frames import OutOfBudget
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.modules import Module
 from gradguard.libraries.catalog import Catalog
@@ -27,8 +29,6 @@ BUDGETS = {
     "function": LIMITS.function_steps,
     "method": LIMITS.method_steps,
 }
-MANY_SETTINGS = 8
-MAX_TESTS, MAX_TESTS_IN_SCRIPT, MAX_TESTS_AGAIN = 16, 28, 10
 
 
 @dataclass
@@ -41,9 +41,13 @@ class Execution:
 
 
 def execute(
-    files: Files, entry: Entry, poll: Callable[[], None], trace: bool = False, machine: Callable[..., Machine] = Machine
+    files: Files,
+    entry: Entry,
+    poll: Callable[[], None],
+    trace: bool = False,
+    machine: Callable[..., Machine] = Interpreter,
 ) -> Execution:
-    """A module with too many flags or tests to follow gets a second try, with its defaults and smaller conditions."""
+    """A module with too many flags to follow gets a second try, with its defaults."""
     execution = _execute(files, entry, poll, trace, machine, again=False)
     if not _deserves_second_try(execution):
         return execution
@@ -55,12 +59,10 @@ def execute(
 
 
 def _deserves_second_try(execution: Execution) -> bool:
-    start, m = execution.start, execution.start.m
+    m = execution.start.m
     if not execution.run.budget_hit or tape_of(m).hazards:
         return False
-    # With steps left, it was conditions that ran out.
-    is_tangled = start.entry.kind == "class" and start.is_module and m.steps <= m.budget
-    return is_tangled or sum(variable.kind == "setting" for variable in m.logic.variables) > MANY_SETTINGS
+    return sum(variable.kind == "setting" for variable in m.logic.variables) > LIMITS.many_flags
 
 
 def _execute(
@@ -70,17 +72,16 @@ def _execute(
     outline = survey.outline
     is_script = entry.kind == "script"
     folder = entry.path.parent if entry.path.name == "__init__.py" else None
-    home = Module(outline, "__main__" if is_script else entry.path.stem, folder, lazy=not is_script)
     reader, catalog = Reader(files, outline), Catalog(Invocation(entry.arguments, entry.folder or entry.path.parent))
+    home = Module(outline, "__main__" if is_script else reader.dotted_name(folder or entry.path), folder, not is_script)
     reader.names[entry.path].add("*")
     unit = survey.units.get(entry.name)
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
     budget = BUDGETS[entry.kind] + LIMITS.steps_per_line * lines
-    max_tests = MAX_TESTS_AGAIN if again else MAX_TESTS_IN_SCRIPT if is_script else MAX_TESTS
-    m = machine(home, reader, catalog, Logic(max_tests), budget)
+    m = machine(home, reader, catalog, Logic(), budget)
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
-    run_of(m).flags_vary = not again
+    run_of(m).flags_vary, run_of(m).plain_inputs = not again, entry.plain
     run_of(m).place(files.settings.device, is_script)
     tape.digest = Digest(m) if trace else None
     start, name = Start(m, entry), " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
@@ -88,8 +89,10 @@ def _execute(
         start.run()
     except (OutOfBudget, RecursionError):
         _log.info("%s: the budget ran out", name)
+        m.gap("limit", "the analysis ran out of steps, and stopped early")
         return Execution(start, reader, Run(name, budget_hit=True, unknowns=m.unknowns))
     except Exception:
         _log.info("%s: internal error", name, exc_info=True)
+        m.gap("limit", "the analysis stopped on an internal error")
         return Execution(start, reader, Run(name, internal_error=traceback.format_exc(), unknowns=m.unknowns))
-    return Execution(start, reader, Run(name, unknowns=m.unknowns))
+    return Execution(start, reader, Run(name, budget_hit=bool(m.runaways), unknowns=m.unknowns))

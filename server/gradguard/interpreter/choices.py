@@ -47,12 +47,12 @@ class Choice(Value):
         for cond, value in self.options:
             if value is MISSING or (skip_none and is_none(value)):
                 continue
-            m.path = path = logic.both(entry, cond)
+            m.switch(path := logic.both(entry, cond))
             if path:
                 results.append((cond, action(value.now(m)) or NONE))
                 if m.throws != throws:
                     left = logic.either(left, logic.without(path, m.path))
-        m.path = logic.without(entry, left)
+        m.switch(logic.without(entry, left))
         return choose(m, results)
 
     def holds(self, m: Machine, test: Callable[[Value], Cond]) -> Cond:
@@ -63,8 +63,6 @@ class Choice(Value):
         return result
 
     def attribute(self, m: Machine, name: str) -> Value:
-        if name in ("detach", "clone") and any(is_none(value) for _, value in self.options):
-            m.unknown("an attribute that a constant does not have")  # a rewrite that does this is not proved
         return m.libraries.attribute(m, self, name) or self.each(m, lambda value: value.attribute(m, name))
 
     def has_attribute(self, m: Machine, name: str) -> Cond:
@@ -165,12 +163,17 @@ def choose(m: Machine, options: Options) -> Value:
         cond = FALSE
         for option in rest:
             cond = logic.either(cond, option[0])
-        kept.append((cond, m.unknown("too many possible values", sources=(Choice(rest),))))
+        kept.append((cond, _any_of(m, rest)))
     if not kept:
         return m.unknown("a value that no path gives")
-    if len(kept) > 1 and any(logic.is_large(cond) for cond, _ in kept):
-        return m.unknown("too many conditions", plain=all(isinstance(value, Const) for _, value in kept))
     return kept[0][1] if len(kept) == 1 else Choice(kept)
+
+
+def _any_of(m: Machine, options: Options) -> Value:
+    if all(isinstance(value, Const) or getattr(value, "plain", False) for _, value in options):
+        return m.plain()
+    m.gap("limit", "a variable has too many possible values", [value for _, value in options])
+    return m.unknown("too many possible values", sources=(Choice(options),))
 
 
 def options_of(value: Value) -> Options:

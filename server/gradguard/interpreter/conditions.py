@@ -1,7 +1,11 @@
 """Conditions on the undecided tests of one run, as a binary decision diagram.
 
-A condition is an int, and equal conditions are equal ints. The newest variable sits on top, so
-that narrowing a path by a new test costs one node.
+A condition is an int, equal conditions are equal ints, and a condition's negation differs in the last
+bit. The newest variable sits on top, so that narrowing a path by a new test costs one node.
+
+No operation fails, however tangled the conditions. One that takes too long is folded: its result is the
+literals that it surely implies, and one opaque variable for the rest. So the arms of a test still
+exclude each other, and nothing that can happen is ruled out.
 """
 
 from __future__ import annotations
@@ -10,23 +14,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from gradguard.limits import LIMITS
+
 if TYPE_CHECKING:
     from gradguard.interpreter.frames import Site
 
 Cond = int
 FALSE: Cond = 0
 TRUE: Cond = 1
-MAX_NODES = 25_000
 
 # A hazard that needs a "may" to come out one way is only information; one that needs a "likely" is a warning.
-VariableKind = Literal["branch", "setting", "may", "likely"]
+# One that needs a "guess" to come out one way is not reported at all.
+# "input": an argument of an entry point needs grad. "folded": it stands for a condition that grew too large.
+VariableKind = Literal["branch", "setting", "may", "likely", "guess", "input", "folded"]
+# The variables that a condition forces to be true and to be false, one bit for each.
+Literals = tuple[int, int]
+_SIGNATURE_BITS = 240
 
 
-class OutOfBudget(Exception):
-    """The run has done as much work as one entry point may."""
-
-
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Variable:
     kind: VariableKind
     text: str  # empty for a branch: its site says it
@@ -34,94 +40,103 @@ class Variable:
     default: bool = True
 
 
+class _TooTangled(Exception):
+    pass
+
+
 class Logic:
-    def __init__(self, max_tests: int) -> None:
-        # A condition on more tests than this is not kept: the value goes unknown, or the next test is taken one way.
-        self.max_tests = max_tests
+    def __init__(self, work: int = LIMITS.condition_work) -> None:
+        self.work = work  # the nodes that one operation may visit
         self.variables: list[Variable] = []
+        self.folds = 0
+        self.on_fold: Callable[[], object] = lambda: None
         self._nodes: list[tuple[int, Cond, Cond]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
-        self._supports = [0, 0]  # by node: a bit for each variable that it depends on
-        self._meetings: dict[tuple[Cond, Cond], bool] = {}
+        self._signatures = [0, 0]  # by condition: conditions with no bit in common have no variable in common
         self._unique: dict[tuple[int, Cond, Cond], Cond] = {}
         self._conjunctions: dict[tuple[Cond, Cond], Cond] = {}
-        self._negations: dict[Cond, Cond] = {FALSE: TRUE, TRUE: FALSE}
+        self._meetings: dict[tuple[Cond, Cond], bool] = {}
+        self._restrictions: dict[tuple[Cond, Cond], Cond] = {}
+        self._folded: dict[tuple[Cond, Cond], Cond] = {}
+        self._supports = {FALSE: 0, TRUE: 0}
+        self._literals: dict[Cond, Literals] = {TRUE: (0, 0)}
+        self._fuel = 0
+        self._next_squeeze = LIMITS.condition_nodes
 
     def fresh(self, variable: Variable) -> Cond:
         self.variables.append(variable)
         return self._node(len(self.variables) - 1, FALSE, TRUE)
+
+    def negate(self, a: Cond) -> Cond:
+        return a ^ 1
 
     def both(self, a: Cond, b: Cond) -> Cond:
         if a > b:
             a, b = b, a
         if a <= TRUE:
             return b if a else FALSE
-        if a == b:
-            return a
         result = self._conjunctions.get((a, b))
         if result is None:
-            top_a, low_a, high_a = self._nodes[a]
-            top_b, low_b, high_b = self._nodes[b]
-            if (self._supports[a] | self._supports[b]).bit_count() > 2 * self.max_tests:
-                result = self.fresh(Variable("may", "many conditions hold together"))
-            elif top_a > top_b:
-                result = self._node(top_a, self.both(low_a, b), self.both(high_a, b))
-            elif top_b > top_a:
-                result = self._node(top_b, self.both(a, low_b), self.both(a, high_b))
-            else:
-                result = self._node(top_a, self.both(low_a, low_b), self.both(high_a, high_b))
-            if len(self._conjunctions) > 4 * MAX_NODES:
-                raise OutOfBudget
-            self._conjunctions[a, b] = result
-        return result
-
-    def meets(self, a: Cond, b: Cond) -> bool:
-        """Whether both can hold. It builds nothing, and stops at the first way."""
-        if a > b:
-            a, b = b, a
-        if a <= TRUE or a == b or not self._supports[a] & self._supports[b]:
-            return a != FALSE
-        result = self._meetings.get((a, b))
-        if result is None:
-            top_a, low_a, high_a = self._nodes[a]
-            top_b, low_b, high_b = self._nodes[b]
-            if top_a > top_b:
-                low_b = high_b = b
-            elif top_b > top_a:
-                low_a = high_a = a
-            if len(self._meetings) > 4 * MAX_NODES:
-                raise OutOfBudget
-            result = self._meetings[a, b] = self.meets(low_a, low_b) or self.meets(high_a, high_b)
-        return result
-
-    def related(self, a: Cond, b: Cond) -> bool:
-        return bool(self._supports[a] & self._supports[b])
-
-    def is_large(self, a: Cond, spare: int = 0) -> bool:
-        return self._supports[a].bit_count() + spare > self.max_tests
-
-    def negate(self, a: Cond) -> Cond:
-        result = self._negations.get(a)
-        if result is None:
-            top, low, high = self._nodes[a]
-            result = self._node(top, self.negate(low), self.negate(high))
-            self._negations[a], self._negations[result] = result, a
-        return result
+            result = self.exactly_both(a, b)
+        return self._fold_both(a, b) if result is None else result
 
     def either(self, a: Cond, b: Cond) -> Cond:
         if a > b:
             a, b = b, a
         if a <= TRUE:
             return TRUE if a else b
-        return self.negate(self.both(self.negate(a), self.negate(b)))
+        neither = self.exactly_both(a ^ 1, b ^ 1)
+        return self._fold_either(a, b) if neither is None else neither ^ 1
 
     def without(self, a: Cond, b: Cond) -> Cond:
-        return self.both(a, self.negate(b))
-
-    def implies(self, a: Cond, b: Cond) -> bool:
-        return b in (TRUE, a) or not self.meets(a, self.negate(b))
+        return self.both(a, b ^ 1)
 
     def select(self, test: Cond, then: Cond, otherwise: Cond) -> Cond:
         return then if test == TRUE else self.either(self.both(test, then), self.without(otherwise, test))
+
+    def exactly_both(self, a: Cond, b: Cond) -> Cond | None:
+        """None where that takes too long."""
+        self._fuel = self.work
+        try:
+            return self._both(a, b)
+        except _TooTangled:
+            return None
+
+    def meets(self, a: Cond, b: Cond) -> bool:
+        """Whether both can hold. Where that takes too long to tell, they can, unless their literals clash."""
+        if a <= TRUE or b <= TRUE or not self._signatures[a] & self._signatures[b]:
+            return a != FALSE and b != FALSE
+        self._fuel = self.work
+        try:
+            return self._meets(a, b)
+        except _TooTangled:
+            (true_a, false_a), (true_b, false_b) = self._implied(a), self._implied(b)
+            return not (true_a & false_b or false_a & true_b)
+
+    def implies(self, a: Cond, b: Cond) -> bool:
+        return b in (TRUE, a) or not self.meets(a, b ^ 1)
+
+    def given(self, a: Cond, known: Cond) -> Cond:
+        """A condition that equals `a` wherever `known` holds, and leaves out what `known` already says."""
+        if known <= TRUE or a <= TRUE:
+            return a
+        self._fuel = self.work
+        try:
+            return self._restrict(a, known)
+        except _TooTangled:
+            return a
+
+    def atom(self, a: Cond) -> Cond:
+        """One opaque variable that stands for a condition. Unlike a folded result, it has an exact negation."""
+        key = (a & ~1, FALSE)
+        if key not in self._folded:
+            self._folded[key] = self._opaque()
+        return self._folded[key] ^ (a & 1)
+
+    def related(self, a: Cond, b: Cond) -> bool:
+        return bool(self._signatures[a] & self._signatures[b] and self._support(a) & self._support(b))
+
+    def variables_of(self, a: Cond) -> list[Variable]:
+        return [self.variables[top] for top in _bits(self._support(a))]
 
     def for_all(self, a: Cond, free: Callable[[Variable], bool]) -> Cond:
         """The condition that `a` holds however the free variables come out."""
@@ -131,10 +146,19 @@ class Logic:
             if cond not in known:
                 top, low, high = self._nodes[cond]
                 low, high = visit(low), visit(high)
-                known[cond] = self.both(low, high) if free(self.variables[top]) else self._node(top, low, high)
+                if free(self.variables[top]):
+                    known[cond] = self.both(low, high)
+                elif max(self._nodes[low][0], self._nodes[high][0]) < top:
+                    known[cond] = self._node(top, low, high)
+                else:  # a fold below brought in a newer variable
+                    known[cond] = self.select(self._node(top, FALSE, TRUE), high, low)
             return known[cond]
 
         return visit(a)
+
+    def for_some(self, a: Cond, free: Callable[[Variable], bool]) -> Cond:
+        """The condition that `a` holds for some outcome of the free variables."""
+        return self.for_all(a ^ 1, free) ^ 1
 
     def witness(self, a: Cond) -> list[tuple[Variable, bool, Cond]]:
         """A short way to make `a` hold, with few settings off their defaults: variables, values, and as conditions."""
@@ -145,7 +169,7 @@ class Logic:
             variable, rest = self.variables[top], high if holds else low
             if rest not in costs:
                 costs[rest] = min(cost_of(rest, True), cost_of(rest, False))
-            own = 1 if variable.kind != "setting" else 0.01 if holds == variable.default else 10
+            own = 1 if variable.kind not in ("setting", "input") else 0.01 if holds == variable.default else 10
             return own + costs[rest]
 
         chosen = []
@@ -156,15 +180,149 @@ class Logic:
             a = high if holds else low
         return chosen[::-1]
 
+    def _both(self, a: Cond, b: Cond) -> Cond:
+        if a > b:
+            a, b = b, a
+        if a <= TRUE:
+            return b if a else FALSE
+        if a | 1 == b | 1:
+            return a if a == b else FALSE
+        result = self._conjunctions.get((a, b))
+        if result is None:
+            self._fuel -= 1
+            if self._fuel < 0:
+                raise _TooTangled
+            top_a, low_a, high_a = self._nodes[a]
+            top_b, low_b, high_b = self._nodes[b]
+            if top_a > top_b:
+                result = self._node(top_a, self._both(low_a, b), self._both(high_a, b))
+            elif top_b > top_a:
+                result = self._node(top_b, self._both(a, low_b), self._both(a, high_b))
+            else:
+                result = self._node(top_a, self._both(low_a, low_b), self._both(high_a, high_b))
+            self._conjunctions[a, b] = result
+        return result
+
+    def _meets(self, a: Cond, b: Cond) -> bool:
+        if a > b:
+            a, b = b, a
+        if a <= TRUE or not self._signatures[a] & self._signatures[b]:
+            return a != FALSE
+        if a | 1 == b | 1:
+            return a == b
+        result = self._meetings.get((a, b))
+        if result is None:
+            self._fuel -= 1
+            if self._fuel < 0:
+                raise _TooTangled
+            top_a, low_a, high_a = self._nodes[a]
+            top_b, low_b, high_b = self._nodes[b]
+            if top_a > top_b:
+                low_b = high_b = b
+            elif top_b > top_a:
+                low_a = high_a = a
+            result = self._meetings[a, b] = self._meets(low_a, low_b) or self._meets(high_a, high_b)
+        return result
+
+    def _restrict(self, a: Cond, known: Cond) -> Cond:
+        """Coudert and Madre's operator."""
+        if a <= TRUE or not self._signatures[a] & self._signatures[known]:
+            return a
+        if a | 1 == known | 1:
+            return int(a == known)
+        result = self._restrictions.get((a, known))
+        if result is None:
+            self._fuel -= 1
+            if self._fuel < 0:
+                raise _TooTangled
+            top, low, high = self._nodes[a]
+            top_known, low_known, high_known = self._nodes[known]
+            if top > top_known:
+                result = self._node(top, self._restrict(low, known), self._restrict(high, known))
+            elif top < top_known:
+                result = self._restrict(a, self._both(low_known ^ 1, high_known ^ 1) ^ 1)
+            elif not low_known or not high_known:
+                result = self._restrict(low, low_known) if low_known else self._restrict(high, high_known)
+            else:
+                result = self._node(top, self._restrict(low, low_known), self._restrict(high, high_known))
+            self._restrictions[a, known] = result
+        return result
+
+    def _fold_both(self, a: Cond, b: Cond) -> Cond:
+        if (a, b) not in self._folded:
+            (true_a, false_a), (true_b, false_b) = self._implied(a), self._implied(b)
+            self._folded[a, b] = self._fold(true_a | true_b, false_a | false_b)
+        return self._folded[a, b]
+
+    def _fold_either(self, a: Cond, b: Cond) -> Cond:
+        if (b, a) not in self._folded:
+            (true_a, false_a), (true_b, false_b) = self._implied(a), self._implied(b)
+            self._folded[b, a] = self._fold(true_a & true_b, false_a & false_b)
+        return self._folded[b, a]
+
+    def _fold(self, true: int, false: int) -> Cond:
+        if true & false:
+            return FALSE
+        cond = TRUE
+        for top in _bits(true | false)[-self.work :]:
+            cond = self._node(top, FALSE, cond) if true >> top & 1 else self._node(top, cond, FALSE)
+        return self._node(self._nodes[self._opaque()][0], FALSE, cond)
+
+    def _opaque(self) -> Cond:
+        self.folds += 1
+        self.on_fold()
+        return self.fresh(Variable("folded", ""))
+
+    def _implied(self, a: Cond) -> Literals:
+        known = self._literals
+        for cond in self._bottom_up(a, known.__contains__):
+            top, low, high = self._nodes[cond]
+            if low and high:
+                known[cond] = known[low][0] & known[high][0], known[low][1] & known[high][1]
+            else:
+                true, false = known[low or high]
+                known[cond] = (true, false | 1 << top) if low else (true | 1 << top, false)
+        return known[a]
+
+    def _support(self, a: Cond) -> int:
+        known = self._supports
+        for cond in self._bottom_up(a, known.__contains__):
+            top, low, high = self._nodes[cond]
+            known[cond] = known[low] | known[high] | 1 << top
+        return known[a]
+
+    def _bottom_up(self, a: Cond, is_done: Callable[[Cond], bool]) -> list[Cond]:
+        found: set[Cond] = set()
+        pending = [a]
+        while pending:
+            cond = pending.pop()
+            if cond > TRUE and cond not in found and not is_done(cond):
+                found.add(cond)
+                pending += self._nodes[cond][1:]
+        return sorted(found)  # a node is made after its children
+
     def _node(self, top: int, low: Cond, high: Cond) -> Cond:
         if low == high:
             return low
-        key = (top, low, high)
+        flip = low & 1
+        key = (top, low ^ flip, high ^ flip)
         node = self._unique.get(key)
         if node is None:
             node = self._unique[key] = len(self._nodes)
-            self._nodes.append(key)
-            self._supports.append(self._supports[low] | self._supports[high] | 1 << top)
-            if node > MAX_NODES:
-                raise OutOfBudget
-        return node
+            self._nodes += key, (top, key[1] ^ 1, key[2] ^ 1)
+            signature = self._signatures[low] | self._signatures[high] | 1 << top % _SIGNATURE_BITS
+            self._signatures += signature, signature
+            if node > self._next_squeeze:
+                self._squeeze()
+        return node ^ flip
+
+    def _squeeze(self) -> None:
+        """The larger the table, the sooner operations fold, which keeps a run's time and memory in bounds."""
+        self._next_squeeze += LIMITS.condition_nodes
+        self.work = max(self.work // 2, min(self.work, LIMITS.least_condition_work))
+        self._conjunctions.clear()
+        self._meetings.clear()
+
+
+def _bits(mask: int) -> list[int]:
+    return [position for position, bit in enumerate(reversed(bin(mask))) if bit == "1"]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import TYPE_CHECKING
 
 from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.classes import finish_class
 from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.objects import Class
@@ -14,13 +14,10 @@ from gradguard.interpreter.outline import FunctionNode
 from gradguard.interpreter.scopes import bind_name
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Args, Const, Lazy, Value
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
-
-# Longer decorators add documentation, logging or checks, unless they speak of gradients.
-MAX_DECORATOR_LINES = 30
-_CHANGES_GRADIENTS = re.compile(r"no_grad|inference_mode|grad_enabled|enable_grad|\.detach\(|\.clone\(")
 
 
 def define_function(m: Machine, node: FunctionNode) -> None:
@@ -42,9 +39,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     scope.called_from, scope.depth = outer.called_from, outer.depth
     for statement in node.body:
         _define_member(m, cls, scope, statement)
-    for base in cls.mro[1:]:
-        if base.on_subclass:
-            base.on_subclass(m, cls)
+    finish_class(m, cls, node)
     bind_name(m, node.name, cls)
     decorated = _decorated(m, node, cls)
     if isinstance(decorated, Class) and decorated is not cls:
@@ -71,17 +66,14 @@ def _define_member(m: Machine, cls: Class, scope: Frame, statement: ast.stmt) ->
                 shadows = isinstance(value, ast.Name) and value.id == target.id
                 scope.names[target.id] = m.evaluate_in(scope, value) if shadows else member
     elif not isinstance(statement, (ast.Expr, ast.AnnAssign, ast.Pass)):
-        outer, m.frame = m.frame, scope
-        try:
+        with m.at(statement, scope):
             m.block([statement])
-        finally:
-            m.frame = outer
 
 
 def _decorated(m: Machine, node: FunctionNode | ast.ClassDef, value: Value) -> Value:
     for expression in reversed(node.decorator_list):
         head = m.evaluate(expression.func if isinstance(expression, ast.Call) else expression)
-        if isinstance(head, Unknown) or (isinstance(head, Function) and not _worth_running(head)):
+        if isinstance(head, Unknown) or (isinstance(head, Function) and not _worth_running(m, head)):
             continue
         decorator = m.evaluate(expression) if isinstance(expression, ast.Call) else head
         m.node = expression
@@ -93,9 +85,14 @@ def _decorated(m: Machine, node: FunctionNode | ast.ClassDef, value: Value) -> V
     return value
 
 
-def _worth_running(decorator: Function) -> bool:
-    text = decorator.scope.module.outline.text_of(decorator.node)
-    return text.count("\n") <= MAX_DECORATOR_LINES or bool(_CHANGES_GRADIENTS.search(text))
+def _worth_running(m: Machine, decorator: Function) -> bool:
+    """A long decorator documents, logs or checks. In a script, one that wraps nothing may fill a registry."""
+    outline = decorator.scope.module.outline
+    code = outline.vocabulary(decorator.node)
+    if code.statements <= LIMITS.wrapper_statements or outline.origin == "stub" or m.libraries.changes_modes(code):
+        return True
+    inner = (node for node in ast.walk(decorator.node) if isinstance(node, FunctionNode) and node is not decorator.node)
+    return not m.home.lazy and outline.origin == "project" and not any(node.args.vararg for node in inner)
 
 
 def _first(value: Value) -> Value:

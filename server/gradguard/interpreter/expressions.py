@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from gradguard.interpreter.choices import Choice, Options, boolean, choose, either_value
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
-from gradguard.interpreter.frames import Frame
+from gradguard.interpreter.frames import Fork, Frame
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.loops import iterate
 from gradguard.interpreter.mappings import Mapping
-from gradguard.interpreter.operators import binary, compare, identical, unary
+from gradguard.interpreter.operators import binary, compare, formatted, identical, unary
 from gradguard.interpreter.scopes import assign, read_name
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
-from gradguard.interpreter.unknowns import Remainder, Unknown
-from gradguard.interpreter.values import LONG, MISSING, NONE, Args, Const, Flag, Slice, Value, integer
+from gradguard.interpreter.unknowns import Remainder, Unknown, text
+from gradguard.interpreter.values import LONG, MISSING, NONE, Args, Const, Flag, Option, Slice, Value, constant, integer
 from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
@@ -31,7 +31,9 @@ OPERATORS: dict[type, str] = {
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 
-def test(m: Machine, node: ast.expr) -> Cond:
+def test(m: Machine, node: ast.expr, then: Iterable[ast.AST] = (), otherwise: Iterable[ast.AST] = ()) -> Cond:
+    """`then` and `otherwise` are the code that hangs on it."""
+    read = len(m.options_read)
     value = m.evaluate(node)
     m.node = node
     cond = value.truth(m)
@@ -39,16 +41,28 @@ def test(m: Machine, node: ast.expr) -> Cond:
         cond = m.decided(cond)
     if cond > TRUE:
         m.tests.append((m.here(), cond))
+    elif len(m.options_read) > read:
+        m.forks.append(Fork(m.here(), frozenset(m.options_read[read:]), tuple(otherwise if cond else then)))
     return cond
+
+
+def note_pick(m: Machine, key: Value, *others: ast.AST) -> None:
+    """An option picks one of several things."""
+    if type(key) is Option:
+        m.forks.append(Fork(m.here(), frozenset([key.name]), others))
 
 
 def on_path(m: Machine, cond: Cond, node: ast.expr) -> Value:
     """Evaluate on the paths where `cond` holds."""
-    entry = m.path
-    m.path = m.logic.both(entry, cond)
-    value = m.evaluate(node)
-    m.path = entry
-    return value
+    if cond == TRUE:
+        return m.evaluate(node)
+    with m.under(cond):
+        return m.evaluate(node)
+
+
+def _carrying_option(m: Machine, result: Value, read: int) -> Value:
+    """A constant that was computed from an option is as changeable as the option."""
+    return Option(result.value, m.options_read[-1]) if len(m.options_read) > read and type(result) is Const else result
 
 
 def _constant(m: Machine, node: ast.Constant) -> Value:
@@ -67,6 +81,7 @@ def _attribute(m: Machine, node: ast.Attribute) -> Value:
 def _subscript(m: Machine, node: ast.Subscript) -> Value:
     owner, index = m.evaluate(node.value), m.evaluate(node.slice)
     m.node = node
+    note_pick(m, index)
     return owner.item(m, index)
 
 
@@ -121,7 +136,8 @@ def _binary(m: Machine, node: ast.BinOp) -> Value:
 
 def _unary(m: Machine, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
-        return boolean(m, m.logic.negate(m.evaluate(node.operand).truth(m)))
+        read = len(m.options_read)
+        return _carrying_option(m, boolean(m, m.logic.negate(m.evaluate(node.operand).truth(m))), read)
     operand = m.evaluate(node.operand)
     m.node = node
     return unary(m, OPERATORS[type(node.op)], operand)
@@ -134,15 +150,16 @@ def _boolean(m: Machine, node: ast.BoolOp) -> Value:
         value = on_path(m, going_on, operand)
         m.node = operand
         stops = value.truth(m) if isinstance(node.op, ast.Or) else logic.negate(value.truth(m))
-        if logic.both(logic.both(going_on, stops), m.path):
+        if logic.meets(logic.both(going_on, stops), m.path):
             options.append((logic.both(going_on, stops), value))
         going_on = logic.without(going_on, stops)
-        if not logic.both(going_on, m.path):
+        if not logic.meets(going_on, m.path):
             return choose(m, options).now(m)
     return choose(m, [*options, (going_on, on_path(m, going_on, node.values[-1]))]).now(m)
 
 
 def _compare(m: Machine, node: ast.Compare) -> Value:
+    read = len(m.options_read)
     left, result = m.evaluate(node.left), TRUE
     for operator, operand in zip(node.ops, node.comparators, strict=True):
         right = m.evaluate(operand)
@@ -156,11 +173,11 @@ def _compare(m: Machine, node: ast.Compare) -> Value:
         else:
             value = compare(m, OPERATORS[type(operator)], left, right)
             if len(node.ops) == 1:
-                return value
+                return _carrying_option(m, value, read)
             holds = value.truth(m)
         negated = isinstance(operator, (ast.IsNot, ast.NotIn))
         result, left = m.logic.both(result, m.logic.negate(holds) if negated else holds), right
-    return boolean(m, result)
+    return _carrying_option(m, boolean(m, result), read)
 
 
 def _reaches_limit(m: Machine, node: ast.Compare, index: Value, limit: Value) -> Cond | None:
@@ -187,7 +204,7 @@ def _member(m: Machine, item: Value, container: Value) -> Cond:
 
 
 def _conditional(m: Machine, node: ast.IfExp) -> Value:
-    cond = test(m, node.test)
+    cond = test(m, node.test, [node.body], [node.orelse])
     if cond <= TRUE:
         return m.evaluate(node.body if cond else node.orelse)
     return either_value(m, cond, on_path(m, cond, node.body), on_path(m, m.logic.negate(cond), node.orelse))
@@ -239,10 +256,11 @@ def _comprehension(m: Machine, node: Comprehension) -> Value:
             m.node = node
             assign(m, clause.target, item)
             for condition in clause.ifs:
-                m.path = m.path and m.logic.both(m.path, test(m, condition))
+                if m.path:
+                    m.narrow(test(m, condition))
             if m.path:
                 run(level + 1)
-            m.path = before
+            m.switch(before)
 
         iterable = m.evaluate(clause.iter)
         m.node = node
@@ -250,22 +268,30 @@ def _comprehension(m: Machine, node: Comprehension) -> Value:
             made.exact &= iterable.exact
         iterate(m, iterable.series(m), visit)
 
-    m.frame = frame
-    try:
+    with m.at(node, frame):
         run(0)
-    finally:
-        m.frame, m.path = outer, entry
+    m.switch(entry)
     return made
 
 
 def _formatted(m: Machine, node: ast.JoinedStr) -> Value:
     values = [m.evaluate(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
-    plain = not any(isinstance(part, ast.FormattedValue) and part.format_spec for part in node.values)
-    texts = [str(value.value) for value in values if isinstance(value, Const)]
-    if plain and len(texts) == len(values) and sum(map(len, texts)) <= LIMITS.text:
-        return Const("".join(texts))
-    unknowns = [value for value in values if isinstance(value, Unknown)]
-    return unknowns[0].derived(m, tuple(value.key() for value in values)) if unknowns else m.plain()
+    specs = [getattr(part, "format_spec", None) for part in node.values]
+    return _joined(m, values, [m.evaluate(spec) if spec else Const("") for spec in specs])
+
+
+def _joined(m: Machine, values: list[Value], specs: list[Value]) -> Value:
+    unknowns = [value for value in values if not isinstance(value, Const)]
+    if len(unknowns) == 1 and isinstance(choice := unknowns[0], Choice):
+        return choice.each(m, lambda option: _joined(m, [option if v is choice else v for v in values], specs), False)
+    if unknowns:
+        key = tuple(value.key() for value in values)
+        return text(unknowns[0].derived(m, key) if isinstance(unknowns[0], Unknown) else m.plain())
+    texts = [formatted(constant(value), constant(spec)) for value, spec in zip(values, specs, strict=True)]
+    if None in texts or len(joined := "".join(filter(None, texts))) > LIMITS.text:
+        return text(m.plain())
+    option = next((value for value in values if isinstance(value, Option)), None)
+    return Option(joined, option.name) if option else Const(joined)
 
 
 def _named(m: Machine, node: ast.NamedExpr) -> Value:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from gradguard.interpreter.conditions import FALSE, Cond
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 
 if TYPE_CHECKING:
     from gradguard.interpreter.functions import Function
@@ -25,6 +25,7 @@ class Frame:
         "declared",
         "depth",
         "function",
+        "is_call",
         "live",
         "module",
         "names",
@@ -41,7 +42,7 @@ class Frame:
         self.declared: dict[str, Frame] | None = None  # global and nonlocal names
         self.function: Function | None = None
         self.called_from: Site | None = None
-        self.depth = 0
+        self.depth, self.is_call = 0, False
         self.returns: list[tuple[Cond, Value]] = []
         self.broke = self.continued = FALSE
         self.on_yield: Callable[[Value], None] | None = None
@@ -56,6 +57,7 @@ class Pass(NamedTuple):
     outer: Pass | None
     breadth: int  # how many passes the loops around here make together
     is_last: bool = False
+    assumed: bool = False  # the code does not show how many passes the loop makes
 
 
 class Site(NamedTuple):
@@ -63,6 +65,15 @@ class Site(NamedTuple):
     node: ast.AST
     time: int
     loop_pass: Pass | None
+    path: Cond = TRUE
+
+
+class Fork(NamedTuple):
+    """Options decided a test, or picked from a table. Another launch could go another way."""
+
+    site: Site
+    options: frozenset[str]
+    skipped: tuple[ast.AST, ...]  # the code that did not run because of it
 
 
 class Binding(NamedTuple):
@@ -78,11 +89,19 @@ class SideCall:
     """A call into another file that was handed no tensor: logging, checks, bookkeeping, or else a factory."""
 
     deadline: int
-    progress: int
+    progress: Callable[[], int]
+    started_at: int
 
 
 class Abandoned(Exception):
-    """A side call has run long without touching anything that is being followed."""
+    """A call is given up: it has run long without getting anywhere."""
+
+    def __init__(self, call: SideCall | Frame) -> None:
+        self.call = call
+
+
+class OutOfBudget(Exception):
+    """The run has done as much work as one entry point may."""
 
 
 @dataclass(slots=True)

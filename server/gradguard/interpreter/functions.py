@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from gradguard.interpreter.choices import choose, either_value, options_of, present_part
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
-from gradguard.interpreter.frames import Abandoned, Frame, SideCall
+from gradguard.interpreter.frames import Abandoned, Frame
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.values import LONG, NONE, Args, Bound, Const, Series, Value
@@ -71,44 +71,51 @@ class Function(Value):
         if not m.path:
             return NONE
         if m.frame.depth >= LIMITS.call_depth or self.active >= LIMITS.recursion:
+            m.gap("limit", f"calls of `{self.name}` are nested too deeply", args.values())
             return m.unknown("calls nested too deeply")
         if self.looked_up and (known := self.looked_up.get(_key(args))) and m.logic.implies(m.path, known[0]):
             return known[1].now(m)
+        call = self.node, m.node
+        if m.runaways and call in m.runaways:
+            return self._unfollowed(m, args)
         frame = Frame(self.scope.module, self.scope, m.path, m.steps)
         frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
-        m.visited[self.node] = frame.module
+        m.visited[self.node] = module = frame.module
         self._bind_arguments(m, frame.names, args)
-        if self.scope.module.outline.is_generator(self.node):
+        if module.outline.origin == "project":
+            m.libraries.note_call(m, frame)
+        if module.outline.is_generator(self.node):
             return Generator(self, frame)
-        if frame.module is m.home:
-            return self.run(m, frame)
-        steps = m.libraries.side_call_steps(m, self, args) if m.side_call is None else None
-        result = self._run_side_call(m, frame, steps) if steps else self.run(m, frame)
+        frame.is_call, path, handlers = True, m.path, len(m.handlers)
+        try:
+            return self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
+        except Abandoned as abandoned:
+            if abandoned.call is not frame:
+                raise
+            m.runaways.add(call)
+            m.recover(path, handlers)
+            return self._unfollowed(m, args)
+
+    def _unfollowed(self, m: Machine, args: Args) -> Value:
+        m.gap("limit", f"`{self.name}` takes too long to follow", args.values())
+        callee = m.unknown("a call that takes too long to follow")
+        callee.label = self.name
+        return m.libraries.unfollowed_call(m, callee, args)
+
+    def _run_elsewhere(self, m: Machine, frame: Frame, args: Args) -> Value:
+        steps = None if m.in_side_call else m.libraries.side_call_steps(m, self, args)
+        result = m.side_call((self.node, m.node), steps, lambda: self.run(m, frame)) if steps else self.run(m, frame)
+        if result is None:
+            m.gap("limit", f"`{self.name}` ran long without touching a tensor, and was given up")
+            return m.unknown(f"a call of `{self.name}`, which ran long without touching a tensor")
         # A large network asks its registry for the same few layers hundreds of times.
         if all(option.type_name == "type" for _, option in options_of(result)) and _holds_name(args.values()):
             self.looked_up[_key(args)] = m.path, result
         return result
 
-    def _run_side_call(self, m: Machine, frame: Frame, steps: int) -> Value:
-        call = self.node, m.node
-        if call in m.abandoned:
-            return m.unknown("a long call that touched no tensor")
-        path, handlers = m.path, len(m.handlers)
-        m.side_call = SideCall(m.steps + steps, m.libraries.progress())
-        try:
-            return self.run(m, frame)
-        except Abandoned:
-            m.path = path
-            m.abandoned.add(call)
-            del m.handlers[handlers:]
-            return m.unknown("a long call that touched no tensor")
-        finally:
-            m.side_call = None
-
     def run(self, m: Machine, frame: Frame) -> Value:
-        caller, node, entry, throws = m.frame, m.node, m.path, m.throws
-        raised, dead, expected = m.raised, len(m.dead), m.expected_length
-        m.frame, m.raised, m.expected_length = frame, FALSE, None
+        entry, throws, raised, dead, expected = m.path, m.throws, m.raised, len(m.dead), m.expected_length
+        caller, m.raised, m.expected_length = m.enter(frame, m.node), FALSE, None
         self.active += 1
         try:
             if isinstance(self.node, ast.Lambda):
@@ -116,20 +123,24 @@ class Function(Value):
             m.block(self.node.body)
             returns = [*frame.returns, (m.path, NONE)] if m.path else frame.returns
             if m.throws == throws and frame.on_yield is None:
-                m.path = entry
+                m.switch(entry)
             else:
                 for cond, _ in frame.returns:
-                    m.path = m.logic.either(m.path, cond)
-                m.path = m.logic.either(m.path, m.raised)
+                    m.join(cond)
+                m.join(m.raised)
             if not returns:
-                del m.dead[dead:]  # more likely a gap in what is known than a program that cannot run
-                return m.libraries.unfollowed_call(
-                    m, m.unknown("a function that only raises"), Args([*frame.names.values()])
-                )
+                if m.raised:
+                    del m.dead[dead:]  # more likely a gap in what is known than a program that cannot run
+                    m.gap("lost", f"`{self.name}` raises here, for all that is known of its arguments")
+                callee = m.unknown("a function that only raises")
+                return m.libraries.unfollowed_call(m, callee, Args([*frame.names.values()]))
+            if len(returns) > 1:  # what it took to get to the call is no part of the result
+                returns = [(m.logic.given(cond, entry), value) for cond, value in returns]
             return choose(m, returns).now(m)
         finally:
             self.active -= 1
-            m.frame, m.node, m.raised, m.expected_length = caller, node, raised, expected
+            m.enter(*caller)
+            m.raised, m.expected_length = raised, expected
 
     def _bind_arguments(self, m: Machine, names: dict[str, Value], args: Args) -> None:
         spec, given = self.node.args, args.positional
@@ -188,12 +199,8 @@ class Generator(Value):
         frame.names = dict(self.frame.names)
 
         def on_yield(value: Value) -> None:
-            inside = m.frame, m.node
-            m.frame, m.node = consumer, node
-            try:
+            with m.at(node, consumer):
                 consume(value)
-            finally:
-                m.frame, m.node = inside
 
         frame.on_yield = on_yield
         self.function.run(m, frame)
@@ -204,11 +211,10 @@ class Generator(Value):
         first: list[tuple[Cond, Value]] = []
 
         def stop(value: Value) -> None:
-            first.append((m.path, value))
-            m.path = FALSE
+            first.append((m.switch(FALSE), value))
 
         self.drive(m, stop)
-        m.path = entry
+        m.switch(entry)
         self.taken += 1
         item = choose(m, first)
         return m.plain() if self.taken > 1 and isinstance(item, Const) else item

@@ -30,17 +30,14 @@ def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
             if not m.path:
                 break
             m.tick()
-            m.loop_pass, m.node = (
-                Pass(node, started, index - previous, outer, breadth, index == series.length - 1),
-                node,
-            )
+            is_last = index == series.length - 1
+            m.loop_pass, m.node = Pass(node, started, index - previous, outer, breadth, is_last, series.assumed), node
             previous = index
             present = series.present(index) if series.present else TRUE
             absent = logic.without(m.path, present)
-            m.path = logic.both(m.path, present)
-            if m.path:
+            if m.narrow(present):
                 visit(series.at(index))
-            m.path = logic.either(m.path, absent)
+            m.join(absent)
     finally:
         m.loop_pass, m.node = outer, node
 
@@ -49,13 +46,17 @@ def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
     length, started, milestones, node = series.length, m.steps, m.milestones, m.node
     if series.marks is not None:
         for index in series.marks:
-            if m.steps - started < LIMITS.loop_steps or index == length - 1:
-                yield index
+            if m.steps - started >= LIMITS.loop_steps and index < length - 1:
+                m.gap("limit", "a costly loop skips to its last item")
+                yield from series.marks[-1:] if series.marks[-1] == length - 1 else ()
+                return
+            yield index
     elif length <= 1 or (length <= m.short_loop and breadth <= LIMITS.breadth) or m.expected_length == length:
         yield from range(length)
     else:
         yield 0
         if breadth > LIMITS.one_pass_breadth:
+            m.gap("limit", "a loop that is nested deep in others runs once")
             return
         # A loop that counts up to its first backward gets there pass by pass.
         index = 1
@@ -68,29 +69,34 @@ def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
 
 
 def _waits(m: Machine, loop: ast.AST, breadth: int) -> bool:
-    text = m.frame.module.outline.text_of(loop) if isinstance(loop, ast.stmt) and breadth <= LIMITS.breadth else ""
-    return m.libraries.mentions_milestone(text) and "if " in text
+    if not isinstance(loop, ast.stmt) or breadth > LIMITS.breadth:
+        return False
+    code = m.frame.module.outline.vocabulary(loop)
+    return ast.If in code.syntax and m.libraries.mentions_milestone(code)
 
 
 def _is_periodic(m: Machine, loop: ast.AST) -> bool:
-    return isinstance(loop, ast.stmt) and " % " in m.frame.module.outline.text_of(loop)
+    return isinstance(loop, ast.stmt) and ast.Mod in m.frame.module.outline.vocabulary(loop).syntax
 
 
 def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, run: Callable[[Callable[[], None]], None]) -> None:
     frame = m.frame
     outer = frame.broke, frame.continued
     frame.broke = FALSE
+    entry, folds, exits = m.path, m.logic.folds, (m.throws, len(frame.returns))
 
     def body() -> None:
         frame.continued = FALSE
         m.block(node.body)
-        m.path = m.logic.either(m.path, frame.continued)
+        m.join(frame.continued)
 
     run(body)
     broke = frame.broke
     frame.broke, frame.continued = outer
     m.block(node.orelse)
-    m.path = m.logic.either(m.path, broke)
+    m.join(broke)
+    if m.logic.folds != folds and m.path and exits == (m.throws, len(frame.returns)) and not node.orelse:
+        m.switch(entry)  # every path that went in comes out, which the folded conditions no longer show
 
 
 def execute_for(m: Machine, node: ast.For | ast.AsyncFor) -> None:
@@ -133,14 +139,14 @@ def execute_while(m: Machine, node: ast.While) -> None:
                 else:
                     sampled = max(sampled, 0) + 1
                     finished = logic.either(finished, logic.without(m.path, test))
-                    m.path = test
+                    m.switch(test)
                 weight = LONG - 2 if not exact and sampled == (1 if counted else 2) else 1
-                m.loop_pass = Pass(node, started, weight, outer, breadth)
+                m.loop_pass = Pass(node, started, weight, outer, breadth, assumed=bool(finished))
                 body()
                 if breadth > LIMITS.one_pass_breadth:
                     break
         finally:
             m.loop_pass = outer
-        m.path = logic.either(m.path, finished)
+        m.join(finished)
 
     _loop(m, node, run)

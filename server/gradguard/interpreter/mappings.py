@@ -17,12 +17,13 @@ if TYPE_CHECKING:
 
 
 class Mapping(Value):
-    __slots__ = ("born", "factory", "rest", "slots")
+    __slots__ = ("born", "factory", "is_shared", "rest", "slots")
     type_name = "dict"
 
     def __init__(self, m: Machine, named: dict[str, Value] | None = None) -> None:
         self.slots: dict[Hashable, tuple[Value, Value]] = {k: (Const(k), v) for k, v in (named or {}).items()}
         self.born = m.path
+        self.is_shared = m.isolation > 0 or m.frame.depth == 0  # made on import, so other modules may fill it
         self.rest: Value | None = None  # answers for the keys that are not known
         self.factory: Value | None = None
 
@@ -36,6 +37,8 @@ class Mapping(Value):
             return self.contains(m, key), key.each(m, lambda option: self.lookup(m, option)[1], skip_none=False)
         if slot := self.slots.get(key.key()):
             return present_part(m, slot[1])
+        if self.is_shared and isinstance(key, Const) and isinstance(key.value, str) and m.register(key.value):
+            return self.lookup(m, key)
         if isinstance(key, Unknown) and self.slots and not key.sources:
             return key.fact(m, ("in", self)), self._any(m, key)
         if self.rest:
@@ -47,7 +50,7 @@ class Mapping(Value):
         return either_value(m, cond, value, default).now(m)
 
     def merge(self, m: Machine, other: Value) -> None:
-        other = getattr(other, "payload", None) or other
+        other = other.as_mapping(m) or other
         if isinstance(other, Choice):
             other.each(m, lambda option: self.merge(m, option))
         elif isinstance(other, Mapping):

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Frame
+from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.outline import FunctionNode, Outline
+from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import Const, Lazy, Value
+from gradguard.interpreter.values import Args, Const, Lazy, Value
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
 
-MAX_STARS = 30
-MAX_INITIALISED = 30
 EVERYTHING = "<everything>"  # stands for all of a file's names
 
 
@@ -34,7 +37,13 @@ class Loader(Protocol):
     def find_in(self, folder: Path, name: str) -> Location | None: ...
 
     def find_own(self, dotted: str, level: int, importer: Path) -> Location | None:
-        """A module of the project, unless it is a package that gathers a great many."""
+        """A module of the project."""
+
+    def mentioning(self, key: str, started: list[Path], deferred: list[Location]) -> list[Location]:
+        """Those that hold the key, among these modules and all that the deferred ones import."""
+
+    def dotted_name(self, path: Path) -> str:
+        """The name of the module in this file or folder."""
 
     def outline(self, path: Path) -> Outline | None:
         """None for a file that is not worth following, or does not parse."""
@@ -59,12 +68,15 @@ class Module(Value):
         self.outline, self.name, self.folder, self.lazy = outline, name, folder, lazy
         self.frame = Frame(self, None, TRUE, 0)
         self.frame.names.update(__name__=Const(name), __file__=Const(str(outline.source.path)))
+        self.frame.names["__package__"] = Const(name if folder else name.rpartition(".")[0])
         self._asked: set[str] = set()
         self._run: set[ast.stmt] = set()
 
     def find(self, m: Machine, name: str) -> Value | None:
         """A global of this module."""
         names = self.frame.names
+        if name == "__path__" and self.folder:
+            return Sequence(m, [Const(str(self.folder))])
         if name not in self._asked and self.lazy:
             self._asked.add(name)
             m.loader.note_read(self.outline, name)
@@ -83,12 +95,35 @@ class Module(Value):
         # `from .deep import *` may bring a `deep` that hides the module of that name.
         hides = isinstance(inner, Module) and name in inner.outline.binders and "*" in self.outline.binders
         value = (self.find(m, name) if hides or inner is None else None) or inner
+        if value is None and name == "__dict__":
+            return self.namespace(m)
+        if value is None and isinstance(hook := self.find(m, "__getattr__"), Value) and not name.startswith("__"):
+            value = m.side_call((self, name), LIMITS.hook_steps, lambda: hook.call(m, Args([Const(name)])))
+        if value is None and self.outline.origin == "project" and m.register(name):
+            value = self.find(m, name)  # another module may have set it
         if value is None:
             value = self.frame.names[name] = named_unknown(m, "a name that its module does not define", name)
         return value
 
+    def namespace(self, m: Machine) -> Mapping:
+        """Its `__dict__`. Each value is worked out when it is read."""
+        names = dict.fromkeys([*self.frame.names, *self._public_names(m, set())])
+        made = Mapping(m, {name: Lazy(partial(self.attribute, m, name)) for name in names})
+        made.is_shared = False
+        return made
+
+    def _public_names(self, m: Machine, seen: set[Module]) -> Iterator[str]:
+        seen.add(self)
+        m.loader.note_read(self.outline, EVERYTHING)
+        yield from (name for name in self.outline.binders if name != "*")
+        for _, star in self.outline.binders.get("*", ())[: LIMITS.star_imports]:
+            assert isinstance(star, ast.ImportFrom)
+            source = import_module(m, star.module or "", star.level, self)
+            if isinstance(source, Module) and source not in seen:
+                yield from (n for n in source._public_names(m, seen) if n[0] != "_" and source.exports(m, n))
+
     def has_attribute(self, m: Machine, name: str) -> Cond:
-        return TRUE if self.find(m, name) else FALSE
+        return TRUE if self.find(m, name) or (self.folder and m.loader.find_in(self.folder, name)) else FALSE
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
         self.frame.names[name] = m.stored(value, self.find(m, name), TRUE)
@@ -103,16 +138,27 @@ class Module(Value):
 
     def initialise(self, m: Machine) -> None:
         """Do what importing it does to other modules: its decorators and calls fill registries."""
-        if self in m.initialised or len(m.initialised) >= MAX_INITIALISED or self.outline.origin != "project":
+        if self in m.initialised or self.outline.origin != "project":
             return
-        m.initialised.add(self)
+        if len(m.initialised) >= LIMITS.eager_modules:
+            m.deferred[Location(self.outline.source.path, self.folder)] = None
+            return
+        m.initialised[self] = None
         m.loader.note_read(self.outline, EVERYTHING)
         for top in self.outline.tree.body:
             if isinstance(top, (ast.Import, ast.ImportFrom)):
                 initialise_imported(m, top, self)
-            elif self.lazy and top not in self._run and _reaches_out(top):
-                self._run.add(top)
-                m.isolated(lambda top=top: m.block([top]) or self, self.frame)  # type: ignore[misc, func-returns-value]
+            elif reaches_out(top):
+                self.run_once(m, top)
+
+    def run_once(self, m: Machine, top: ast.stmt) -> bool:
+        """Run a top-level statement, unless it has run."""
+        if not self.lazy or top in self._run:
+            return False
+        self._run.add(top)
+        m.loader.note_read(self.outline, EVERYTHING)
+        m.isolated(lambda: m.block([top]), self.frame)
+        return True
 
     def _bind(self, m: Machine, name: str, binders: list[tuple[ast.stmt, ast.stmt]]) -> Value:
         names = self.frame.names
@@ -129,13 +175,13 @@ class Module(Value):
                 continue  # a fallback for the import, or a setting made on it
             if top not in self._run:
                 self._run.add(top)
-                m.path = TRUE
+                m.switch(TRUE)
                 m.block([top])
         return self
 
     def _bind_starred(self, m: Machine, name: str) -> None:
         stars = [star for _, star in self.outline.binders.get("*", ()) if isinstance(star, ast.ImportFrom)]
-        if len(stars) > MAX_STARS:
+        if len(stars) > LIMITS.star_imports:
             # Reading hundreds of modules for one name costs too much: `FooModel` will be in `foo`.
             wanted = name.lower().replace("_", "")
             stars = [s for s in stars if wanted.startswith((s.module or "").rpartition(".")[2].replace("_", ""))]
@@ -166,7 +212,7 @@ class Namespace(Value):
         return TRUE if m.loader.find_in(self.folder, name) else FALSE
 
 
-def _reaches_out(top: ast.stmt) -> bool:
+def reaches_out(top: ast.stmt) -> bool:
     if isinstance(top, ast.Assign):
         return not isinstance(top.targets[0], (ast.Name, ast.Tuple))
     return bool(getattr(top, "decorator_list", None)) or (isinstance(top, ast.Expr) and isinstance(top.value, ast.Call))
@@ -180,7 +226,9 @@ def initialise_imported(m: Machine, node: ast.Import | ast.ImportFrom, importer:
     parts = [stem.split(".") for stem in stems]
     for dotted in dict.fromkeys(".".join(names[:end]) for names in parts for end in range(1, len(names) + 1)):
         location = m.loader.find_own(dotted, level, importer.outline.source.path)
-        if location and len(m.initialised) < MAX_INITIALISED and isinstance(module := module_at(m, location), Module):
+        if location and len(m.initialised) >= LIMITS.eager_modules:
+            m.deferred[location] = None
+        elif location and isinstance(module := module_at(m, location), Module):
             module.initialise(m)
 
 
@@ -194,14 +242,20 @@ def module_at(m: Machine, location: Location) -> Value:
     path = location.file or location.folder
     assert path is not None
     if path not in m.modules:
-        name = (location.folder or path).stem
+        name = m.loader.dotted_name(location.folder or path)
         if location.file is None:
             m.modules[path] = Namespace(path)
         elif outline := m.loader.outline(path):
             m.modules[path] = Module(outline, name, location.folder)
         else:
-            m.modules[path] = named_unknown(m, "a module that was not followed", name)
+            m.modules[path] = named_unknown(m, "a module that was not followed", name.rpartition(".")[2])
     return m.modules[path]
+
+
+def loaded_module(m: Machine, name: str) -> Value:
+    """`sys.modules[name]`."""
+    known = (module for module in m.modules.values() if isinstance(module, Module) and module.name == name)
+    return next(known, None) or import_module(m, name, 0, m.home)
 
 
 def submodule(m: Machine, folder: Path, name: str) -> Value | None:

@@ -6,9 +6,11 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from gradguard.interpreter.choices import Choice, either_value, present_part
+from gradguard.interpreter.choices import Choice, either_value, options_of, present_part
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.functions import Function
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.sequences import Sequence, entries_of
 from gradguard.interpreter.unknowns import Unknown, count
 from gradguard.interpreter.values import LONG, MISSING, NONE, Args, Bound, Const, Native, Series, Value
 
@@ -36,13 +38,18 @@ class Class(Value):
         factory: Factory | None = None,
     ) -> None:
         self.name, self.members = name, members if members is not None else {}
-        self.mro: list[Class] = [self, *_linearise(bases or [])]
+        self.bases = bases or []
+        self.mro: list[Class] = [self, *_linearise(self.bases)]
         self.factory = factory  # makes the value in place of the usual construction
         self.open: bool = any(base.open for base in self.mro[1:]) if bases else False  # some base is unknown
         self.node: ast.ClassDef | None = None
         self.scope: Frame | None = None
         self.stands_for: frozenset[str] = frozenset()  # the types that an abstract base class accepts
         self.on_subclass: Callable[[Machine, Class], None] | None = None
+        self.setter_hook: Function | None = None  # a `__setattr__` of the user's
+        self.subclasses: list[Class] = []
+        self.meta: Class | None = None  # a metaclass of the user's
+        self.making: Class | None = None  # of a metaclass: the class that its `__new__` is called for
 
     def lookup(self, m: Machine, name: str, after: Class | None = None) -> Value | None:
         for cls in self.mro[self.mro.index(after) + 1 :] if after in self.mro and after else self.mro:
@@ -57,9 +64,34 @@ class Class(Value):
             return member.bind(m, self, self) if isinstance(member, Wrapped) and member.kind != "property" else member
         if name in ("__name__", "__qualname__"):
             return Const(self.name)
+        if self.meta and (member := self.meta.lookup(m, name)):
+            return member.bind(m, self, self.meta)
+        if special := self._special_attribute(m, name):
+            return special
         unknown = m.unknown("an attribute that the class does not define")
         unknown.label = name
         return unknown
+
+    def _special_attribute(self, m: Machine, name: str) -> Value | None:
+        if name == "__new__":
+            return Native(_allocate)
+        if name == "__init__":
+            return Native(lambda m, args: NONE)
+        if name == "__subclasses__":
+            return Native(self._known_subclasses)
+        if name in ("__bases__", "__mro__"):
+            return Sequence(m, [*(self.bases if name == "__bases__" else self.mro)], "tuple")
+        if name == "__dict__" and self.node:
+            return Mapping(m, dict(self.members))
+        return Const(self.scope.module.name) if name == "__module__" and self.scope else None
+
+    def _known_subclasses(self, m: Machine, args: Args) -> Value:
+        m.register(self.name)
+        return Sequence(m, [*self.subclasses])
+
+    def _of_metaclass(self, m: Machine, name: str, args: Args) -> Value | None:
+        method = self.meta.lookup(m, name) if self.meta else None
+        return method.call(m, args.behind(self)) if isinstance(method, Function) else None
 
     def has_attribute(self, m: Machine, name: str) -> Cond:
         return TRUE if self.lookup(m, name) else m.undecided() if self.open or not self.node else FALSE
@@ -70,7 +102,9 @@ class Class(Value):
 
     def item(self, m: Machine, index: Value) -> Value:
         members = self.members.get("__members__")
-        return members.item(m, index) if members else self  # an enum's member, or a generic alias
+        if members:
+            return members.item(m, index)  # an enum's member
+        return self._of_metaclass(m, "__getitem__", Args([index])) or self  # or a generic alias
 
     def instance_of(self, m: Machine, cls: Class) -> Cond:
         return int("__members__" in self.members) if cls.name == "EnumMeta" else super().instance_of(m, cls)
@@ -80,10 +114,24 @@ class Class(Value):
         return members.attribute(m, "values").call(m, Args([])).series(m) if members else super().series(m)
 
     def call(self, m: Machine, args: Args) -> Value:
+        made = self._of_metaclass(m, "__call__", args) if self.meta else None
+        return self.instantiate(m, args) if made is None or isinstance(made, Unknown) else made
+
+    def instantiate(self, m: Machine, args: Args) -> Value:
         for cls in self.mro:
             if cls.factory:
                 return cls.factory(m, self, args)
-        return self.construct(m, args)
+        allocator = self.lookup(m, "__new__")
+        allocator = allocator.function if isinstance(allocator, Wrapped) else allocator
+        made = allocator.call(m, args.behind(self)) if isinstance(allocator, Function) else None
+        if made is None or isinstance(made, Unknown):
+            return self.construct(m, args)
+        for cond, option in options_of(made):
+            if isinstance(option, Instance) and self in option.cls.mro:
+                with m.under(cond):
+                    if initialiser := option.cls.lookup(m, "__init__"):
+                        initialiser.bind(m, option, option.cls).call(m, args)
+        return made
 
     def construct(self, m: Machine, args: Args, payload: Value | None = None) -> Instance:
         instance = Instance(m, self)
@@ -91,6 +139,18 @@ class Class(Value):
         if initialiser := self.lookup(m, "__init__"):
             initialiser.bind(m, instance, self).call(m, args)
         return instance
+
+
+def _allocate(m: Machine, args: Args) -> Value:
+    """`object.__new__`, and `type.__new__` within a metaclass."""
+    cls, namespace = args.at(0), args.at(3)
+    if not isinstance(cls, Class):
+        return m.unknown("an instance of a class that is not known")
+    if cls.making is None:
+        return Instance(m, cls)
+    if isinstance(namespace, Mapping):
+        cls.making.members.update({name: held for name, (_, held) in namespace.slots.items() if isinstance(name, str)})
+    return cls.making
 
 
 class Instance(Value):
@@ -127,6 +187,8 @@ class Instance(Value):
             return self.cls
         if name == "__dict__":
             return Attributes(self)
+        if (shared := self.attributes.get("__dict__")) and shared.contains(m, Const(name)):
+            return shared.item(m, Const(name))
         if (
             self.payload is not None
             and (value := self.special(m, ITEM_AS_ATTRIBUTE, Const(name)))
@@ -148,10 +210,23 @@ class Instance(Value):
             return TRUE
         if name in self.attributes:
             return present_part(m, self.attributes[name])[0]
+        if shared := self.attributes.get("__dict__"):
+            return shared.contains(m, Const(name))
         dynamic = self.open or self.cls.lookup(m, "__getattr__")
         return m.phase(self).has_attribute(m, name) if dynamic else FALSE
 
     def set_attribute(self, m: Machine, name: str, value: Value) -> None:
+        hook = self.cls.setter_hook
+        if hook is None or hook.active:
+            self.store(m, name, value)
+        else:
+            hook.call(m, Args([self, Const(name), value]))
+
+    def store(self, m: Machine, name: str, value: Value) -> None:
+        """`object.__setattr__`."""
+        if shared := self.attributes.get("__dict__"):  # after `self.__dict__ = self`, attributes are items
+            shared.set_item(m, Const(name), value)
+            return
         old = self.attributes.get(name)
         if old is None:
             member = self.cls.lookup(m, name)
@@ -166,7 +241,7 @@ class Instance(Value):
     def call(self, m: Machine, args: Args) -> Value:
         method = self.cls.lookup(m, "__call__")
         if method is None:
-            return self.attribute(m, "forward" if self.cls.lookup(m, "forward") else "__call__").call(m, args)
+            return (m.libraries.attribute(m, self, "__call__") or self.attribute(m, "__call__")).call(m, args)
         return method.bind(m, self, self.cls).call(m, args)
 
     def item(self, m: Machine, index: Value) -> Value:
@@ -207,6 +282,16 @@ class Instance(Value):
             return Series(length, lambda index: self.item(m, Const(index)), assumed=length == LONG)
         return source.series(m) if source is not self and source.cls is not self.cls else super().series(m)
 
+    def as_mapping(self, m: Machine) -> Value | None:
+        if self.payload is not None or not isinstance(self.cls.lookup(m, "keys"), Function):
+            return self.payload
+        made, keys = Mapping(m), self.special(m, "keys") or NONE
+        if isinstance(keys, Unknown):
+            return keys
+        for key, cond, _ in entries_of(m, keys.series(m)):
+            made.set_item(m, key, either_value(m, cond, self.item(m, key), MISSING))
+        return made
+
     def within(self, m: Machine, body: Callable[[Value], None]) -> None:
         body(self.special(m, "__enter__") or self)
         self.special(m, "__exit__", NONE, NONE, NONE)
@@ -216,7 +301,8 @@ class Instance(Value):
             return TRUE
         if self.payload is not None and self.cls.lookup(m, "keys" if self.payload.type_name == "dict" else "index"):
             return self.payload.instance_of(m, cls)
-        return m.phase(self).fact(m, cls) if self.cls.open and cls.name != "Tensor" else FALSE
+        known = m.libraries.instance_of(m, self, cls) if self.cls.open else FALSE
+        return m.phase(self).fact(m, cls) if known is None else known
 
     def parts(self) -> Iterable[Value]:
         return [*self.attributes.values(), *([self.payload] if self.payload else ())]
@@ -241,7 +327,7 @@ class Attributes(Value):
 
     def set_item(self, m: Machine, index: Value, value: Value) -> None:
         if isinstance(index, Const) and isinstance(index.value, str):
-            self.instance.set_attribute(m, index.value, value)
+            self.instance.store(m, index.value, value)
         else:
             self.instance.open = True
 
@@ -251,6 +337,17 @@ class Attributes(Value):
             return present_part(m, held)[0]
         # A modelled base class keeps private attributes that are not modelled.
         return m.phase(self.instance).contains(m, item)
+
+    def as_mapping(self, m: Machine) -> Mapping:
+        made = Mapping(m, {name: value for name, value in self.instance.attributes.items() if name[:1] != "<"})
+        made.rest = m.phase(self.instance) if self.instance.cls.open else None
+        return made
+
+    def series(self, m: Machine) -> Series:
+        return self.as_mapping(m).series(m)
+
+    def length(self, m: Machine) -> Value:
+        return self.as_mapping(m).length(m)
 
     def attribute(self, m: Machine, name: str) -> Value:
         return m.libraries.builtin_attribute(m, self, name)
@@ -296,10 +393,16 @@ class Super(Value):
         cls = (
             receiver.cls if isinstance(receiver, Instance) else receiver if isinstance(receiver, Class) else self.after
         )
+        if cls.meta and self.after in cls.meta.mro:
+            cls = cls.meta
         if member := cls.lookup(m, name, after=self.after):
-            return member.bind(m, receiver, cls)
+            return member if name == "__new__" else member.bind(m, receiver, cls)
         if name == "__setattr__":
-            return Native(lambda m, args: set_named(m, receiver, args.at(0), args.at(1)))
+            return Native(lambda m, args: set_named(m, receiver, args.at(0), args.at(1), hooked=False))
+        if name == "__new__":
+            return Native(_allocate)
+        if name == "__call__" and isinstance(receiver, Class):
+            return Native(receiver.instantiate)
         if name in ("__init__", "__init_subclass__", "__post_init__"):
             return Native(lambda m, args: NONE)
         unknown = m.unknown("a method of an unknown base class")
@@ -307,11 +410,11 @@ class Super(Value):
         return unknown
 
 
-def set_named(m: Machine, target: Value, name: Value, value: Value) -> Value:
-    """`setattr`."""
+def set_named(m: Machine, target: Value, name: Value, value: Value, hooked: bool = True) -> Value:
+    """`setattr`; without `hooked`, `object.__setattr__`."""
     if isinstance(name, Const) and isinstance(name.value, str):
         m.note_binding(None, value)
-        target.set_attribute(m, name.value, value)
+        (target.store if isinstance(target, Instance) and not hooked else target.set_attribute)(m, name.value, value)
     elif isinstance(target, Instance):
         target.open = True
         if isinstance(name, Unknown):

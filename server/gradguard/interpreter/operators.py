@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from gradguard.interpreter.choices import Choice, boolean
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
-from gradguard.interpreter.unknowns import Offset, Sample, Unknown, remainder, shifted
-from gradguard.interpreter.values import LONG, Const, Value, integer
+from gradguard.interpreter.unknowns import Offset, Sample, Unknown, remainder, shifted, text
+from gradguard.interpreter.values import LONG, Const, Option, Value, constant, integer
 from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
@@ -22,6 +22,10 @@ COMPARISONS = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge":
 def binary(m: Machine, operator: str, left: Value, right: Value) -> Value:
     if isinstance(left, Const) and isinstance(right, Const):
         return _fold(m, operator, left, right)
+    if operator == "mod" and left.type_name == "str" and right.type_name == "tuple":
+        parts = [part.now(m) for part in right.parts()]
+        if isinstance(left, Const) and all(isinstance(part, Const) for part in parts):
+            return _fold(m, operator, left, Const(tuple(map(constant, parts))))
     result = m.libraries.operate(m, operator, left, right)
     if result is not None:
         return result
@@ -141,12 +145,23 @@ def _fold(m: Machine, operator: str, left: Const, right: Const) -> Value:
         return m.plain()
     samples = [side for side in (left, right) if isinstance(side, Sample)]
     if not samples:
-        return Const(result)
+        option = left if type(left) is Option else right
+        return Option(result, option.name) if type(option) is Option else Const(result)
     assumed = any(sample.assumed for sample in samples)
     if not isinstance(result, int):
         return m.plain() if assumed else Const(result)
     in_step = len(samples) == 1 and (operator == "add" or (operator == "sub" and left is samples[0]))
     return Sample(result, samples[0].phase if in_step else m.plain(), assumed)
+
+
+def formatted(value: object, spec: object) -> str | None:
+    """None where it fails, or where the width could ask for any amount of memory."""
+    if not isinstance(spec, str) or sum(map(str.isdigit, spec)) > 2:
+        return None
+    try:
+        return format(value, spec)
+    except (TypeError, ValueError):
+        return None
 
 
 def _too_large(operator: str, a: Any, b: Any) -> bool:
@@ -163,6 +178,10 @@ def _too_large(operator: str, a: Any, b: Any) -> bool:
 
 
 def _unknown_result(m: Machine, operator: str, left: Value, right: Value) -> Value:
+    for known, other in ((left, right), (right, left)):
+        if known.type_name == "str" or getattr(known, "is_text", False):
+            key = (operator, known is left, known.key())
+            return text(other.derived(m, key) if isinstance(other, Unknown) else m.plain())
     if operator == "mod":
         if isinstance(left, Sample):
             return remainder(m, left.phase, left.value, right)

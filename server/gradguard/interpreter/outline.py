@@ -7,13 +7,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gradguard.source.text import Source
 
 Origin = Literal["project", "package", "stub"]
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 _YIELD = re.compile(r"\byield\b")
+
+
+class Vocabulary(NamedTuple):
+    """What a piece of code speaks of. Comments and docstrings are no part of it."""
+
+    names: frozenset[str]  # of variables, attributes and keywords
+    calls: frozenset[str]  # the last name of each thing that is called
+    syntax: frozenset[type[ast.AST]]
+    statements: int
 
 
 class Outline:
@@ -24,12 +33,25 @@ class Outline:
         self.tree = source.parse()
         self._generators: dict[ast.AST, bool] = {}
         self._texts: dict[ast.AST, str] = {}
+        self._vocabularies: dict[ast.AST, Vocabulary] = {}
 
     def text_of(self, node: ast.stmt | ast.expr) -> str:
         """The whole lines that a node spans, decorators included."""
         if node not in self._texts:
             self._texts[node] = "\n".join(self.source.lines[first_line(node) - 1 : node.end_lineno])
         return self._texts[node]
+
+    def vocabulary(self, node: ast.AST) -> Vocabulary:
+        if node not in self._vocabularies:
+            self._vocabularies[node] = _vocabulary(node)
+        return self._vocabularies[node]
+
+    def mentioning(self, key: str) -> list[ast.stmt]:
+        """The top-level statements that could register a key: they hold it, or their file is named for it."""
+        wanted = folded(key)
+        if wanted == folded(self.source.path.stem):
+            return self.tree.body
+        return [top for top in self.tree.body if wanted in folded(self.text_of(top))]
 
     def is_generator(self, node: FunctionNode | ast.Lambda) -> bool:
         known = self._generators.get(node)
@@ -67,10 +89,36 @@ class Outline:
                     getattr(decorator, "func", decorator), ast.Attribute
                 ):
                     found[name].append((top, top))  # a class that is its own table
-                text = self.text_of(definition) if isinstance(definition, ast.FunctionDef) else ""
+                names = self.vocabulary(definition).names if isinstance(definition, ast.FunctionDef) else ()
                 for table in tables:
-                    if table == name or f"{table}[" in text:
+                    if table == name or (table in names and _fills(definition, table)):
                         found[table].append((top, top))
+
+
+def _vocabulary(root: ast.AST) -> Vocabulary:
+    names, calls, syntax, statements = set(), set(), set(), 0
+    for node in ast.walk(root):
+        syntax.add(type(node))
+        if isinstance(node, ast.Name):
+            names.add(node.id)
+        elif isinstance(node, ast.Attribute):
+            names.add(node.attr)
+        elif isinstance(node, ast.Call):
+            calls.add(getattr(node.func, "attr", None) or getattr(node.func, "id", ""))
+            names.update(keyword.arg for keyword in node.keywords if keyword.arg)
+        elif isinstance(node, ast.stmt):
+            statements += not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+    return Vocabulary(frozenset(names), frozenset(calls), frozenset(syntax), statements)
+
+
+def _fills(definition: ast.AST | None, table: str) -> bool:
+    statements = (node for node in ast.walk(definition) if isinstance(node, ast.stmt)) if definition else ()
+    return any(table in _touched(statement) for statement in statements)
+
+
+def folded(text: str) -> str:
+    """Registries respell names: `FooNet` is also `foo_net` and `foo-net`."""
+    return text.lower().replace("_", "").replace("-", "")
 
 
 def first_line(node: ast.stmt | ast.expr) -> int:

@@ -6,7 +6,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
-from gradguard.interpreter.expressions import test
+from gradguard.interpreter.expressions import note_pick, test
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.operators import holds, identical
 from gradguard.interpreter.scopes import bind_name, unpack
@@ -21,17 +21,18 @@ if TYPE_CHECKING:
 def execute_match(m: Machine, node: ast.Match) -> None:
     subject, logic = m.evaluate(node.subject), m.logic
     waiting, finished = m.path, FALSE
+    note_pick(m, subject, *node.cases)
     for case in node.cases:
-        m.path = waiting
-        m.path = logic.both(waiting, _matches(m, case.pattern, subject.now(m)))
+        m.switch(waiting)
+        m.narrow(_matches(m, case.pattern, subject.now(m)))
         if case.guard and m.path:
-            m.path = logic.both(m.path, test(m, case.guard))
+            m.narrow(test(m, case.guard))
         waiting = logic.without(waiting, m.path)
         m.block(case.body)
         finished = logic.either(finished, m.path)
         if not waiting:
             break
-    m.path = logic.either(finished, waiting)
+    m.switch(logic.either(finished, waiting))
 
 
 def _matches(m: Machine, pattern: ast.pattern, value: Value) -> Cond:

@@ -11,6 +11,7 @@ from gradguard.interpreter.modules import named_unknown
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Const, Value, is_none
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.interpreter.frames import Frame
@@ -70,7 +71,7 @@ def unpack(m: Machine, value: Value, count: int, star: int | None = None) -> lis
     if isinstance(value, Sequence) and value.runs is None and len(value.items) == count and star is None:
         return value.items
     if isinstance(value, Choice):
-        live = [(c, v.now(m)) for c, v in value.options if m.logic.both(c, m.path) and not is_none(v)]
+        live = [(c, v.now(m)) for c, v in value.options if m.logic.meets(c, m.path) and not is_none(v)]
         # An option of another length would raise.
         fitting = [o for o in live if not isinstance(o[1], Sequence) or o[1].runs or len(o[1].items) == count]
         rows = [(cond, unpack(m, option, count, star)) for cond, option in (fitting if star is None else live) or live]
@@ -88,7 +89,7 @@ def unpack(m: Machine, value: Value, count: int, star: int | None = None) -> lis
     if star is None:
         return [series.at(n if n < count - 1 else series.length - 1) for n in range(count)]
     after = series.length - (count - 1 - star)
-    middle = Sequence(m, [series.at(n) for n in range(star, min(after, star + 16))])
+    middle = Sequence(m, [series.at(n) for n in range(star, min(after, star + LIMITS.repeats))])
     middle.exact = not series.assumed
     return [*map(series.at, range(star)), middle, *map(series.at, range(after, series.length))]
 

@@ -53,6 +53,8 @@ class Sequence(Value):
 
     def put(self, m: Machine, item: Value, cond: Cond = TRUE, weight: int = 1) -> None:
         if len(self.items) >= LIMITS.items:
+            if self.exact:
+                m.gap("limit", "a list is too long to follow", [item])
             self.exact = False
             return
         if self.runs is None and (cond != TRUE or weight != 1):
@@ -71,7 +73,7 @@ class Sequence(Value):
         if not m.path:
             return
         if not m.logic.implies(self.born, m.path):
-            cond = m.logic.both(cond, m.path)
+            cond = m.logic.both(cond, m.logic.given(m.path, self.born))
         self.put(m, item, cond, weight * m.passes_since(self.created))
         if self.limit:
             self._drop_oldest(self.limit)
@@ -140,6 +142,7 @@ class Sequence(Value):
         ends = list(accumulate(weight for _, weight in runs))
         if at is None or not ends or not -ends[-1] <= at < ends[-1] or any(cond != TRUE for cond, _ in runs):
             # Any item may be the one that was replaced.
+            m.gap("escape", "an item is stored at an index that is not known", [value, *self.items])
             self.items = [item if isinstance(item, Const) else item.stand_in(m) for item in self.items]
             self.items = [
                 m.unknown("an item stored at an unknown index") if isinstance(i, Const) else i for i in self.items
@@ -201,7 +204,7 @@ class Sequence(Value):
         for _, cond, _ in self.entries(m):
             if (result := m.logic.either(result, cond)) == TRUE:
                 break
-        return result
+        return result if self.exact or self.items else m.phase(self).truth(m)
 
     def length(self, m: Machine) -> Value:
         if not self.exact:

@@ -96,64 +96,59 @@ def _counted_since(m: Machine, name: str) -> int:
 
 def _if(m: Machine, node: ast.If) -> None:
     logic = m.logic
-    cond = test(m, node.test)
-    entry = m.path
+    cond = test(m, node.test, node.body, node.orelse)
     if cond == TRUE and _is_length_check(m, node):
         return  # lengths are approximate, and code that always raised would not have been kept
     if cond <= TRUE:
         m.block(node.body if cond else node.orelse)
         return
-    earlier, m.raised = m.raised, FALSE
-    m.path = logic.both(entry, cond)
+    entry, earlier, m.raised = m.path, m.raised, FALSE
+    then = m.narrow(cond)
     m.block(node.body)
-    after, m.path = m.path, logic.without(entry, cond)
+    after = m.switch(otherwise := logic.without(entry, cond))
     m.block(node.orelse)
-    m.path = logic.either(after, m.path)
-    if m.path:
+    if after == then and m.path == otherwise:
+        m.switch(entry)
+    else:
+        m.join(after)
+    if m.path and m.raised:
         # Carrying on as if nothing was raised keeps conditions small; `dead` still rules those paths out.
-        m.path, m.raised = logic.either(m.path, m.raised), FALSE
+        m.join(m.raised)
+        m.raised = FALSE
     m.raised = logic.either(m.raised, earlier)
 
 
 def _is_length_check(m: Machine, node: ast.If) -> bool:
     only_raises = isinstance(node.body[0], ast.Raise) and not node.orelse and not m.handlers
-    return only_raises and "len(" in m.frame.module.outline.text_of(node.test)
+    return only_raises and "len" in m.frame.module.outline.vocabulary(node.test).calls
 
 
 def _return(m: Machine, node: ast.Return) -> None:
     value = m.evaluate(node.value) if node.value else NONE
     frame = m.frame
-    if m.path:
+    if path := m.switch(FALSE):
         m.node = node
-        frame.returns.append((m.path, value))
-        if m.path != frame.live:
-            frame.live = m.logic.without(frame.live, m.path)
-        m.path = FALSE
+        frame.returns.append((path, value))
+        if path != frame.live:
+            frame.live = m.logic.without(frame.live, path)
 
 
 def _raise(m: Machine, node: ast.Raise) -> None:
     if not m.throw(label_of(node.exc) if node.exc else ""):
-        end_path(m)
-
-
-def end_path(m: Machine) -> None:
-    """The program stops here."""
-    m.dead.append(m.path)
-    m.raised, m.path = m.logic.either(m.raised, m.path), FALSE
-    m.throws += 1
+        m.halt()
 
 
 def _assert(m: Machine, node: ast.Assert) -> None:
     if isinstance(node.test, ast.Constant) and not node.test.value:
-        end_path(m)
+        m.halt()
 
 
 def _break(m: Machine, node: ast.Break) -> None:
-    m.frame.broke, m.path = m.logic.either(m.frame.broke, m.path), FALSE
+    m.frame.broke = m.logic.either(m.frame.broke, m.switch(FALSE))
 
 
 def _continue(m: Machine, node: ast.Continue) -> None:
-    m.frame.continued, m.path = m.logic.either(m.frame.continued, m.path), FALSE
+    m.frame.continued = m.logic.either(m.frame.continued, m.switch(FALSE))
 
 
 def _try(m: Machine, node: ast.Try) -> None:
@@ -167,15 +162,15 @@ def _try(m: Machine, node: ast.Try) -> None:
     m.block(node.orelse)
     for clause, handler in zip(node.handlers, clauses, strict=True):
         if handler.caught:
-            finished, m.path = m.path, handler.caught
+            finished = m.switch(handler.caught)
             if clause.name:
                 bind_name(m, clause.name, m.plain())
             m.block(clause.body)
-            m.path = m.logic.either(m.path, finished)
+            m.join(finished)
     if node.finalbody:
-        finished, m.path = m.path, entry
+        finished = m.switch(entry)
         m.block(node.finalbody)
-        m.path = m.logic.both(m.path, finished)
+        m.narrow(finished)
 
 
 def _caught_names(clause: ast.ExceptHandler) -> frozenset[str] | None:
@@ -197,18 +192,18 @@ def _with(m: Machine, node: ast.With | ast.AsyncWith, level: int = 0) -> None:
         if item.optional_vars:
             assign(m, item.optional_vars, bound)
         _with(m, node, level + 1)
-        ends.append(m.path)
-        m.path, m.node = entry, item.context_expr  # the manager leaves on every path that entered
+        ends.append(m.switch(entry))  # the manager leaves on every path that entered
+        m.node = item.context_expr
 
     manager, entry = m.evaluate(item.context_expr), m.path
     m.node = item.context_expr
     manager.within(m, body)
     if not ends:
-        m.path = entry
+        m.switch(entry)
         body(m.plain())
-    m.path = FALSE
+    m.switch(FALSE)
     for end in ends:
-        m.path = m.logic.either(m.path, end)
+        m.join(end)
 
 
 def _delete(m: Machine, node: ast.Delete) -> None:

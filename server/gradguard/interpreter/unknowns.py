@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 
 class Unknown(Value):
-    __slots__ = ("became", "facts", "label", "notes", "owner", "plain", "reason", "site", "sources")
+    __slots__ = ("became", "facts", "is_text", "label", "notes", "owner", "plain", "reason", "site", "sources")
     type_name = "unknown"
 
     def __init__(self, reason: str, site: Site | None, sources: tuple[Value, ...] = (), plain: bool = False) -> None:
         self.reason, self.site = reason, site
         self.sources = sources  # the values that it was computed from
         self.plain = plain  # a number, a string or the like: nothing that a library would follow
+        self.is_text = False  # a string, whichever it is
         self.label = ""  # the name that it was first known by
         self.owner: Value | None = None  # what it is an attribute or an item of
         self.became: Value | None = None  # what its use showed it to be
@@ -78,7 +79,16 @@ class Unknown(Value):
         if not self.plain and (tensor := m.libraries.recognise(m, self, name)):
             tensor.set_attribute(m, name, value)
         else:
+            self._keep(m, value)
             self.notes[name] = m.stored(value, self.part(name, name), TRUE)
+
+    def _keep(self, m: Machine, value: Value) -> None:
+        if not self.plain and not isinstance(value, Const):
+            m.gap(
+                "escape",
+                f"it is stored in {f'`{self.label}`' if self.label else 'an object'}, which is not known",
+                [value],
+            )
 
     def call(self, m: Machine, args: Args) -> Value:
         return m.libraries.unknown_call(m, self, args)
@@ -95,6 +105,7 @@ class Unknown(Value):
         if known := m.libraries.recognise(m, self, index, value):
             known.set_item(m, index, value)
         elif not self.plain:
+            self._keep(m, value)
             key = ("item", index.key())
             self.notes[key] = m.stored(value, self.part(key), TRUE)
 
@@ -205,6 +216,13 @@ def count(m: Machine, number: Value) -> int:
     if isinstance(number, Unknown) and not number.sources:
         number.became = Sample(LONG, m.plain(), assumed=True)
     return LONG
+
+
+def text(value: Value) -> Value:
+    """The same value, known to be a string."""
+    if isinstance(value, Unknown):
+        value.is_text = True
+    return value
 
 
 def label_of(node: ast.AST) -> str:

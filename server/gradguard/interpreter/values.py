@@ -36,6 +36,7 @@ class Value:
         pass
 
     def call(self, m: Machine, args: Args) -> Value:
+        m.gap("escape", f"it goes into a call of a {self.type_name}", args.values())
         return m.unknown(f"a call of a {self.type_name}")
 
     def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
@@ -70,6 +71,10 @@ class Value:
 
     def series(self, m: Machine) -> Series:
         return Series(m.assumed_length(), lambda _: m.unknown(f"an item of a {self.type_name}"), assumed=True)
+
+    def as_mapping(self, m: Machine) -> Value | None:
+        """What `**` and `dict()` see of it, where that is another value."""
+        return None
 
     def unpacked(self, count: int) -> None:
         """The code shows that it has this many items."""

@@ -3,36 +3,39 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from gradguard.autograd.tape import Tape
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.functions import Function
 from gradguard.interpreter.gaps import Gap
 from gradguard.interpreter.machine import Machine
-from gradguard.interpreter.objects import Class
+from gradguard.interpreter.objects import Class, Instance
+from gradguard.interpreter.outline import Vocabulary
 from gradguard.interpreter.unknowns import Unknown, label_of
-from gradguard.interpreter.values import Args, Const, Value
+from gradguard.interpreter.values import Args, Const, Value, is_none
+from gradguard.libraries import priors
 from gradguard.libraries.invocation import Invocation
 from gradguard.libraries.python.containers import container_attribute
 from gradguard.libraries.python.reflection import builtin
 from gradguard.libraries.python.texts import text_attribute
 from gradguard.libraries.pytorch import guesses, methods
+from gradguard.libraries.pytorch.callers import CallRecord
 from gradguard.libraries.pytorch.namespace import NN, OPTIM, TORCH
 from gradguard.libraries.pytorch.run import TorchRun
 from gradguard.libraries.pytorch.tensors import Likely, promote, tensors_in
 from gradguard.libraries.registry import HARMLESS, MODELLED, STUBBED
 from gradguard.libraries.shelves import Shelf
 from gradguard.libraries.stub_modules import stub
+from gradguard.limits import LIMITS
 
 # A pasted fragment leaves out its imports.
 _CONVENTIONAL = {"torch": TORCH, "nn": NN, "F": NN.members["functional"], "optim": OPTIM}
-# A function that makes a layer from its name may search a registry for a while before it builds anything.
-_FACTORY = re.compile(r"(^|_)(layer|norm(alization)?|act(ivation)?|conv|pool|block|module)(_|$)")
-FACTORY_STEPS = 3000
+_MODE_WORDS = frozenset(["no_grad", "inference_mode", "set_grad_enabled", "enable_grad", "detach", "clone"])
+_BACKWARDS = frozenset(["backward", "manual_backward"])
 
 
 class Catalog:
@@ -41,7 +44,7 @@ class Catalog:
     torch: TorchRun
 
     def __init__(self, invocation: Invocation) -> None:
-        self.invocation = invocation
+        self.invocation, self.calls = invocation, CallRecord()
 
     def start(self, m: Machine, torch_version: tuple[int, int] | None) -> Tape:
         self.torch = TorchRun(Tape(m), torch_version)
@@ -72,7 +75,11 @@ class Catalog:
 
     def attribute(self, m: Machine, value: Value, name: str) -> Value | None:
         if isinstance(value, Choice):
+            if name in ("detach", "clone") and any(map(is_none, value.parts())):
+                m.unknown("an attribute that a constant does not have")  # a rewrite that does this is not proved
             return methods.joint_attribute(m, value, name)
+        if isinstance(value, Instance):  # a module whose base class is not known
+            return value.attribute(m, "forward") if name == "__call__" and value.cls.lookup(m, "forward") else None
         return guesses.unknown_attribute(m, value, name) if isinstance(value, Unknown) else None
 
     def recognise(self, m: Machine, value: Unknown, use: Value | str, stored: Value | None = None) -> Value | None:
@@ -82,7 +89,7 @@ class Catalog:
         is_tensor = isinstance(annotation, (ast.Name, ast.Attribute)) and label_of(annotation).endswith("Tensor")
         return promote(m, value) if is_tensor and isinstance(value, Unknown) and not value.plain else value
 
-    def instance_of(self, m: Machine, value: Unknown, cls: Class) -> Cond | None:
+    def instance_of(self, m: Machine, value: Value, cls: Class) -> Cond | None:
         return guesses.instance_of(m, value, cls)
 
     def operate(self, m: Machine, operator: str, left: Value, right: Value | None) -> Value | None:
@@ -105,10 +112,17 @@ class Catalog:
             return None
         if any(isinstance(value, Likely) or tensors_in(m, value, 1) for value in args.values()):
             return None
-        return max(m.side_call_steps, FACTORY_STEPS) if _FACTORY.search(function.name) else m.side_call_steps
+        return max(m.side_call_steps, LIMITS.factory_steps if priors.is_layer_factory(function.name) else 0)
 
-    def mentions_milestone(self, code: str) -> bool:
-        return "backward(" in code
+    def note_call(self, m: Machine, frame: Frame) -> None:
+        if not m.home.lazy:
+            self.calls.note(m, frame)
+
+    def mentions_milestone(self, code: Vocabulary) -> bool:
+        return not _BACKWARDS.isdisjoint(code.calls)
+
+    def changes_modes(self, code: Vocabulary) -> bool:
+        return not _MODE_WORDS.isdisjoint(code.names)
 
     def progress(self) -> int:
         return self.torch.tape.clock + self.torch.modules_built

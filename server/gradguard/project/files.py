@@ -9,8 +9,9 @@ from collections import OrderedDict
 from pathlib import Path
 
 from gradguard.interpreter.modules import Location
-from gradguard.interpreter.outline import Outline
+from gradguard.interpreter.outline import Outline, folded
 from gradguard.limits import LIMITS
+from gradguard.project.import_lines import Import, imports_in
 from gradguard.project.survey import Survey
 from gradguard.source.discovery import INSTALLED, import_root
 from gradguard.source.environment import Environment
@@ -36,6 +37,9 @@ class Files:
         self._locations: dict[tuple[Path, str], Location | None] = {}
         self._methods: dict[Path, frozenset[str]] = {}
         self._writers: dict[Path, frozenset[str]] = {}
+        self._imports: dict[Path, tuple[Import, ...]] = {}
+        self._imported: dict[Path, list[Path]] = {}
+        self._folded: dict[Path, str] = {}
         self._owned: dict[Path, bool] = {}
         self._resolved: dict[tuple[str, int, Path], Location | None] = {}
         self._search_paths: dict[Path, list[Path]] = {}
@@ -62,6 +66,8 @@ class Files:
             if known not in self.open:
                 self.forget(known)
         listing = self._listings.get(path.parent)
+        if listing is None and path.suffix not in (".py", ".ipynb") and os.path.isfile(path):
+            return  # a training run rewrites its logs all the time
         if listing is None or (path.name in listing) != os.path.exists(path) or not os.path.isfile(path):
             self._forget_layout()
 
@@ -72,6 +78,9 @@ class Files:
         self._errors.pop(path, None)
         self._writers.pop(path, None)
         self._methods.pop(path, None)
+        self._imports.pop(path, None)
+        self._imported.pop(path, None)
+        self._folded.pop(path, None)
 
     def source(self, path: Path) -> Source:
         """Raises SourceError."""
@@ -131,6 +140,30 @@ class Files:
         if path not in self._stamps:
             self.text(path)
         return self._stamps[path]
+
+    def imports(self, path: Path) -> tuple[Import, ...]:
+        if path not in self._imports:
+            self._imports[path] = tuple(imports_in(self.text(path)))
+        return self._imports[path]
+
+    def imported_by(self, path: Path) -> list[Path]:
+        """The project's files that this one imports."""
+        if path not in self._imported:
+            found: dict[Path | None, None] = {}
+            for statement in self.imports(path):
+                if location := self.resolve(statement.module, statement.level, path):
+                    found[location.file] = None
+                    for name in statement.names if location.folder else ():
+                        inner = self.find_in(location.folder, name) if location.folder else None
+                        found[inner.file if inner else None] = None
+            self._imported[path] = [file for file in found if file and file != path and self.is_own(file)]
+        return self._imported[path]
+
+    def folded_text(self, path: Path) -> str:
+        """Its name and text, to search for a name however it is spelt."""
+        if path not in self._folded:
+            self._folded[path] = folded(f"{path.stem}\n{self.text(path)}")
+        return self._folded[path]
 
     def neighbours(self, path: Path) -> list[Path]:
         return [path.with_name(name) for name in sorted(self.listing(path.parent)) if name.endswith(".py")]
@@ -246,4 +279,5 @@ class Files:
         self._listings.clear()
         self._locations.clear()
         self._resolved.clear()
+        self._imported.clear()
         self._search_paths.clear()

@@ -3,32 +3,23 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from gradguard.project.files import Files
+from gradguard.project.import_lines import Import
 from gradguard.project.survey import trains
 from gradguard.source.discovery import python_files
 
-_IMPORT = re.compile(r"import[ \t]*(\([^)]*\)|[ \t].*)")
-_FROM = re.compile(r"[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?")
 _RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar)[\w.]+\()")
 _MAIN = re.compile(r"if (__name__ *==|.__main__. *==)")
 _CALLS = re.compile(r"\n(main|train|run)\w*\(")
 _TRAINS_AT_TOP = re.compile(r"\n(for |while |with |\w.*\.(backward|fit)\()")
-_NAME = re.compile(r"[\w.]+|\*")
 # Importing one name from a package's `__init__` that gathers more than this does not use the others.
 HUB_IMPORTS = 12
 QUICK_SCAN_FILES = 300
-
-
-class Import(NamedTuple):
-    level: int
-    module: str
-    names: tuple[str, ...]
 
 
 class Summary(NamedTuple):
@@ -44,7 +35,6 @@ class ImportIndex:
         self._by_word: dict[str, set[Path]] = defaultdict(set)
         self._edited: dict[Path, Summary | None] = {}
         self._version = 0
-        self._imported: dict[Path, tuple[Summary, int, list[Path]]] = {}
         self._pending: list[Path] | None = None
 
     @property
@@ -71,7 +61,7 @@ class ImportIndex:
     def summary(self, path: Path) -> Summary:
         if path not in self._summaries:
             text = self.files.text(path)
-            summary = self._summaries[path] = Summary(tuple(_imports_in(text)), trains(text), self._may_run(path, text))
+            summary = self._summaries[path] = Summary(self.files.imports(path), trains(text), self._may_run(path, text))
             for found in summary.imports:
                 for word in (*found.module.split("."), *found.names):
                     self._by_word[word].add(path)
@@ -80,20 +70,7 @@ class ImportIndex:
         return self._summaries[path]
 
     def imported_by(self, path: Path) -> list[Path]:
-        """The project's files that this one imports."""
-        summary, known = self.summary(path), self._imported.get(path)
-        if known and known[0] is summary and known[1] == self.files.layout:
-            return known[2]
-        found: dict[Path | None, None] = {}
-        for statement in summary.imports:
-            if location := self.files.resolve(statement.module, statement.level, path):
-                found[location.file] = None
-                for name in statement.names if location.folder else ():
-                    inner = self.files.find_in(location.folder, name) if location.folder else None
-                    found[inner.file if inner else None] = None
-        own = [file for file in found if file and file != path and self.files.is_own(file)]
-        self._imported[path] = summary, self.files.layout, own
-        return own
+        return self.files.imported_by(path)
 
     def importers_of(self, path: Path, names: list[str], using: str | None = None) -> list[Path]:
         """The files that import this one, or one of these names from a package above it; perhaps for one name."""
@@ -152,17 +129,3 @@ class ImportIndex:
             paths = [*(python_files(root, self.files.settings) if root else ()), *self.files.open]
             self._pending = [path for path in paths if path not in self._summaries]
         return self._pending
-
-
-def _imports_in(text: str) -> Iterator[Import]:
-    for match in _IMPORT.finditer(text):
-        before = _FROM.fullmatch(text, text.rfind("\n", 0, match.start()) + 1, match.start())
-        if before is None:
-            continue
-        dots, module = before.groups("")
-        if dots or module:
-            yield Import(len(dots), sys.intern(module), tuple(map(sys.intern, _NAME.findall(match[1]))))
-        else:
-            for part in match[1].partition("#")[0].split(","):
-                if first := _NAME.search(part):
-                    yield Import(0, sys.intern(first.group()), ())

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from itertools import takewhile
 from pathlib import Path
 
 from gradguard.interpreter.modules import EVERYTHING, Location
-from gradguard.interpreter.outline import Outline
+from gradguard.interpreter.outline import Outline, folded
 from gradguard.project.files import Files
 from gradguard.project.survey import Survey
 
 MAX_NEIGHBOURS = 20
-MAX_PACKAGE_TEXT = 2500  # a longer `__init__.py` belongs to a library, too large to import as a whole
 
 
 class Reader:
@@ -22,6 +22,7 @@ class Reader:
         self.files, self.home = files, home
         self.names: dict[Path, set[str]] = defaultdict(set)
         self.outlines: dict[Path, Outline] = {home.source.path: home}
+        self._imported: dict[Path, None] = {}  # the deferred modules, and all that they import
 
     def find(self, name: str, importer: Path) -> Location | None:
         found = self.files.find(name, importer, installed=False)
@@ -35,9 +36,26 @@ class Reader:
 
     def find_own(self, dotted: str, level: int, importer: Path) -> Location | None:
         location = self.files.resolve(dotted, level, importer)
-        if location is None or location.file is None or not self.files.is_own(location.file):
-            return None
-        return None if location.folder and len(self.files.text(location.file)) > MAX_PACKAGE_TEXT else location
+        if location is None and not level:
+            location = self.files.resolve(dotted, level, self.home.source.path)
+        return location if location and location.file and self.files.is_own(location.file) else None
+
+    def mentioning(self, key: str, started: list[Path], deferred: list[Location]) -> list[Location]:
+        pending = [location.file for location in deferred if location.file and location.file not in self._imported]
+        while pending:
+            if (path := pending.pop()) not in self._imported:
+                self._imported[path] = None
+                pending += self.files.imported_by(path)
+        wanted, found = folded(key), []
+        for path in {**dict.fromkeys(started), **self._imported}:
+            self.names[path].add(EVERYTHING)
+            if wanted in self.files.folded_text(path):
+                found.append(Location(path, path.parent if path.name == "__init__.py" else None))
+        return found
+
+    def dotted_name(self, path: Path) -> str:
+        packages = takewhile(self.files.is_package, path.parents)
+        return ".".join(reversed([path.stem, *(folder.name for folder in packages)]))
 
     def outline(self, path: Path) -> Outline | None:
         self.names[path].add("*")

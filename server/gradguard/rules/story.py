@@ -79,7 +79,9 @@ class Assumption:
     # setting: `text` is "residual=True"; branch: the test `text` comes out as `holds`
     # network: `text` saves its parameters; call: gradients pass through the unknown call `text`
     # may: `text` is a clause such as "`reshape` returns a view"
-    kind: Literal["entry", "twice", "setting", "branch", "network", "call", "may"]
+    # input: the argument `text` needs grad; repeats: the loop at `place` runs more than once
+    # launch: the script is started as `text`
+    kind: Literal["entry", "twice", "setting", "branch", "network", "call", "may", "input", "repeats", "launch"]
     text: str
     place: Place | None = None
     holds: bool = True
@@ -104,6 +106,7 @@ class Story:
     cause: Spot | None = None  # what made the view, the leaf, the expansion or the inference tensor
     use: Spot | None = None  # where PyTorch raises, if that is later than the write
     assumptions: tuple[Assumption, ...] = ()
+    launch: str | None = None  # the command line, where the script's defaults do not show it
 
 
 @dataclass(frozen=True)

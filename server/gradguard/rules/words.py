@@ -168,6 +168,9 @@ _RELATIONS = {
 }
 _ASSUMPTIONS = {
     "entry": "{code} is used in training",
+    "input": "{code} needs grad",
+    "repeats": "the loop{where} runs more than once",
+    "launch": "it is launched as {code}",
     "twice": "{code} is called twice before one backward",
     "setting": "{code} is set",
     "branch": "{code}{where} is {outcome}",

@@ -7,32 +7,36 @@ from collections import defaultdict
 from dataclasses import replace
 
 from gradguard.autograd.tensors import Backward as TapeBackward
-from gradguard.autograd.tensors import Guess, Hazard
+from gradguard.autograd.tensors import Hazard
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.frames import Site
+from gradguard.interpreter.unknowns import label_of
 from gradguard.libraries.pytorch.run import tape_of
-from gradguard.rules.story import Assumption, Backward, Severity, Story
+from gradguard.rules.story import Backward, Severity, Story
+from gradguard.stories.assumptions import GRAPH_RULES, Assumptions
 from gradguard.stories.carrying import crossing, describe_carry
-from gradguard.stories.spots import Names, describe_save, describe_write, place_of, spot_of, users_site
+from gradguard.stories.catching import catching
+from gradguard.stories.spots import Names, describe_save, describe_write, spot_of, users_site
 from gradguard.stories.trace import Trace
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "information")
-_GRAPH_RULES = ("stale-graph", "freed-graph")
 _OWNER = re.compile(r"([\w.\[\]\"']+)\.(?:named_)?parameters\(")
-MAX_BRANCHES = 2
+_RAISE_NOTHING = ("silent-write", "argument-write", "rnn-reflatten")
 
 
 class Weigher:
     def __init__(self, trace: Trace) -> None:
         self.trace, self.m, self.logic = trace, trace.m, trace.m.logic
-        self.names = Names(trace.m)
+        self.names, self.assumptions = Names(trace.m), Assumptions(trace)
 
     def stories(self, hazards: list[Hazard]) -> list[Story]:
         """One story for each write, or each backward through a freed graph, in the order that PyTorch meets them."""
         groups: dict[tuple[object, ...], list[Hazard]] = defaultdict(list)
+        logic, inputs, alive = self.logic, self.assumptions.inputs, self.assumptions.alive
         for hazard in hazards:
             site = hazard.write.action.site if hazard.write else hazard.saved.node.site if hazard.saved else None
             own = users_site(site or (hazard.backward.site if hazard.backward else None))
-            if own and self.logic.meets(hazard.cond, self.m.alive(hazard.cond)):
+            if own and logic.meets(logic.both(hazard.cond, inputs), alive(hazard.cond)):
                 builder = hazard.write.action.builder if hazard.write and hazard.write.action.in_container else None
                 groups[hazard.rule, own.node, builder and builder.node].append(hazard)
         told = [(min(map(self._moment, group)), story) for group in groups.values() if (story := self._best(group))]
@@ -41,94 +45,44 @@ class Weigher:
 
     def _moment(self, hazard: Hazard) -> tuple[bool, int, int]:
         """A backward runs its latest node first."""
-        return bool(self._doubt(hazard)), hazard.time, -(hazard.node.time if hazard.node else 0)
+        return bool(self.assumptions.doubt(hazard)), hazard.time, -(hazard.node.time if hazard.node else 0)
 
     def _best(self, group: list[Hazard]) -> Story | None:
-        logic = self.logic
-        total = FALSE
-        for hazard in group:
-            if not self._doubt(hazard) and not logic.is_large(total):
-                total = logic.either(total, hazard.cond)
-        sure = logic.for_all(total, lambda variable: variable.kind == "may")
-        alive = self.m.alive(total)
-        standing = logic.both(sure, alive)
-        candidates = [h for h in group if logic.both(h.cond, standing) and not self._doubt(h)] or group
-        hazard = min(candidates, key=lambda h: (len(self._guesses(h)), not logic.implies(alive, h.cond), h.time))
-        assumptions = self._assumptions(hazard, sure if standing else hazard.cond)
+        logic, assumptions = self.logic, self.assumptions
+        caught = {site: catching(site) for site in map(_raised_at, group)}
+        group = [hazard for hazard in group if caught[_raised_at(hazard)] != "expected"]
+        undoubted = [hazard for hazard in group if not assumptions.doubt(hazard)]
+        if not logic.for_all(self._any(group), lambda variable: variable.kind == "guess"):
+            return None
+        total = self._any(undoubted)
+        sure = logic.for_all(total, lambda variable: variable.kind in ("may", "guess"))
+        standing = logic.both(logic.both(sure, assumptions.inputs), assumptions.alive(total))
+        hazard = min([h for h in undoubted if logic.meets(h.cond, standing)] or group, key=self._rank)
+        granted = assumptions.granted(hazard)
+        rests_on = assumptions.of(hazard, sure if standing else hazard.cond, granted)
         # A write through `.data` on each call, such as a clamp, most often leaves the same values again.
-        repeated = hazard.rule == "silent-write" and any(assumption.kind == "twice" for assumption in assumptions)
+        repeated = hazard.rule == "silent-write" and any(assumption.kind == "twice" for assumption in rests_on)
         # A helper that passes `out=` was written for tensors that need no grad.
         is_helper = hazard.rule == "out-argument" and self.trace.kind == "function" and not tape_of(self.m).backwards
         never_fails = hazard.rule in ("argument-write", "rnn-reflatten") or hazard.detail == "checkpoint"
         is_aside = not standing or repeated or is_helper or never_fails
-        certain = not assumptions and logic.implies(alive, sure)
+        certain = not rests_on and logic.implies(granted, sure) and not caught[_raised_at(hazard)]
         story = self._tell(hazard, "information" if is_aside else "error" if certain else "warning", group)
-        return replace(story, assumptions=assumptions) if story else None
+        return replace(story, assumptions=rests_on) if story else None
 
-    def _guesses(self, hazard: Hazard) -> list[tuple[Guess, Assumption]]:
-        nodes = [node for node, _ in hazard.route if node and node.guess] + ([hazard.node] if hazard.node else [])
-        found = {}
-        for node in nodes:
-            if (guess := node.guess) and (guess.kind != "network" or node is hazard.node):
-                site = users_site(node.site)
-                kind = "network" if guess.kind == "network" else "call"
-                found[guess] = Assumption(kind, guess.name, place_of(site) if site else None)  # type: ignore[arg-type]
-        return list(found.items())
+    def _any(self, hazards: list[Hazard]) -> Cond:
+        """When one of them happens. Where that grows tangled, later ones are left out."""
+        none = TRUE
+        for cond in dict.fromkeys(hazard.cond for hazard in hazards):
+            narrowed = self.logic.exactly_both(none, self.logic.negate(cond))
+            none = none if narrowed is None else narrowed
+        return self.logic.negate(none)
 
-    def _doubt(self, hazard: Hazard) -> str | None:
-        """An unknown helper may well be what cuts a graph that is carried over."""
-        if hazard.rule in _GRAPH_RULES:
-            for node, _ in hazard.route:
-                if node and node.guess and node.guess.kind == "may":
-                    return f"`{node.guess.name}` passes gradients on"
-        if self.trace.kind == "script" and any(self.logic.related(test, hazard.cond) for test in self.m.forced):
-            return "a test that was not followed comes out false"
-        return hazard.doubt
-
-    def _assumptions(self, hazard: Hazard, cond: Cond) -> tuple[Assumption, ...]:
-        trace, logic, found = self.trace, self.logic, []
-        if trace.kind != "script" and hazard.rule not in ("argument-write", "rnn-reflatten"):
-            found.append(Assumption("entry", trace.label))
-        second = trace.second_call
-        if second and hazard.write and hazard.saved and hazard.saved.time <= second < hazard.write.time:
-            found.append(Assumption("twice", trace.label))
-        found += [assumption for _, assumption in self._guesses(hazard)][:2]
-        if doubt := self._doubt(hazard):
-            found.append(Assumption("may", doubt))
-        expansion = hazard.tensor.expanded if hazard.tensor and hazard.detail == "expanded" else None
-        if expansion and not expansion.shown:
-            found.append(Assumption("may", "the expansion makes the tensor larger"))
-        if logic.implies(self.m.alive(cond), cond) or hazard.rule == "rnn-reflatten":
-            return tuple(found)
-        settled = chosen = TRUE
-        for variable, holds, literal in logic.witness(cond):
-            chosen = logic.both(chosen, literal)
-            if variable.kind != "branch":
-                settled = logic.both(settled, literal)
-            if variable.kind == "setting" and holds != variable.default:
-                name = variable.text.removesuffix(" given")
-                found.append(
-                    Assumption("setting", f"{name}={holds if name == variable.text else '...' if holds else None}")
-                )
-            elif variable.kind in ("may", "likely") and holds:
-                found.append(Assumption("may", variable.text))
-        return tuple(dict.fromkeys(found + self._branches(cond, chosen, settled)))
-
-    def _branches(self, hazard: Cond, chosen: Cond, settled: Cond) -> list[Assumption]:
-        """The tests that one way to the hazard must pass; failing that, a test that is enough by itself."""
-        logic = self.logic
-        needed: dict[object, Assumption] = {}
-        enough: list[Assumption] = []
-        for site, test in self.m.tests if chosen != settled else ():
-            spot = spot_of(site, site.node) if logic.related(test, hazard) else None
-            for holds, cond in ((True, test), (False, logic.negate(test))) if spot else ():
-                if spot and not logic.implies(settled, cond):
-                    assumption = Assumption("branch", spot.code, spot.place, holds)
-                    if logic.implies(chosen, cond):
-                        needed.setdefault(spot.place, assumption)
-                    elif logic.implies(logic.both(cond, settled), hazard):
-                        enough.append(assumption)
-        return list(needed.values())[-MAX_BRANCHES:] or enough[:1]
+    def _rank(self, hazard: Hazard) -> tuple[int, bool, bool, int]:
+        """The telling that assumes least comes first."""
+        assumptions = self.assumptions
+        is_certain = self.logic.implies(self.logic.both(assumptions.granted(hazard), assumptions.inputs), hazard.cond)
+        return len(assumptions.guesses(hazard)), not is_certain, bool(assumptions.repeats(hazard)), hazard.time
 
     def _tell(self, hazard: Hazard, severity: Severity, group: list[Hazard]) -> Story | None:
         repeats = len({other.write for other in group if other.saved is hazard.saved}) > 1
@@ -136,14 +90,14 @@ class Weigher:
         write = describe_write(hazard.write, silent, repeats) if hazard.write else None
         if hazard.write and write is None:
             return None
-        updates = hazard.rule in _GRAPH_RULES or (silent and hazard.tensor and hazard.tensor.origin().leaf)
+        updates = hazard.rule in GRAPH_RULES or (silent and hazard.tensor and hazard.tensor.origin().leaf)
         save = hazard.saved or (
             hazard.node.saved[0] if hazard.node and hazard.node.saved and not hazard.write else None
         )
         carry = describe_carry(self.m, hazard) if updates and crossing(hazard) else None
         backward = _describe_backward(hazard.backward)
         in_library = hazard.backward is not None and users_site(hazard.backward.site) is not hazard.backward.site
-        if backward and carry and in_library and not write and "backward(" not in backward.spot.code:
+        if backward and carry and in_library and not write and not _calls_backward(hazard.backward):
             backward = replace(backward, spot=carry.use or carry.spot)  # a trainer runs it, far from any line to fix
         return Story(
             hazard.rule,
@@ -181,9 +135,24 @@ class Weigher:
         ]
 
 
+def _raised_at(hazard: Hazard) -> Site | None:
+    if hazard.rule in _RAISE_NOTHING:
+        return None
+    if hazard.backward:
+        return hazard.backward.site
+    return hazard.use or (
+        hazard.write.action.site if hazard.write else hazard.saved.node.site if hazard.saved else None
+    )
+
+
 def _describe_backward(event: TapeBackward | None) -> Backward | None:
     spot = spot_of(event.site) if event else None
     return Backward(spot, event.retains != FALSE) if event and spot else None
+
+
+def _calls_backward(event: TapeBackward | None) -> bool:
+    own = users_site(event.site) if event else None
+    return own is not None and label_of(own.node).endswith("backward")
 
 
 def _first_causes(stories: list[Story]) -> list[Story]:
@@ -191,7 +160,7 @@ def _first_causes(stories: list[Story]) -> list[Story]:
     first: dict[object, Story] = {}
     kept = []
     for story in stories:
-        if story.rule in _GRAPH_RULES and story.backward:
+        if story.rule in GRAPH_RULES and story.backward:
             keys = [story.backward.spot.place, *([story.carry.spot.place] if story.carry else [])]
             earlier = [first.setdefault(key, story) for key in keys]
             if any(

@@ -190,7 +190,7 @@ def run_file(m: Machine, module: Module) -> Mapping:
     """What a Python configuration binds, with its scalars as options."""
     module.frame.depth = m.frame.depth + 1
     if module.frame.depth < LIMITS.call_depth:
-        m.isolated(lambda: m.block(module.outline.tree.body) or NONE, module.frame)  # type: ignore[func-returns-value]
+        m.isolated(lambda: m.block(module.outline.tree.body), module.frame)
     names = {name: value for name, value in module.frame.names.items() if not name.startswith("__")}
     return Mapping(m, {name: Option(v.value, name) if type(v) is Const else v for name, v in names.items()})
 

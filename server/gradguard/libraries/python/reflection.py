@@ -12,14 +12,13 @@ from gradguard.interpreter.objects import Class, Instance, Super, Wrapped, set_n
 from gradguard.interpreter.operators import binary, unary
 from gradguard.interpreter.scopes import read_name
 from gradguard.interpreter.sequences import Sequence, tuple_of
-from gradguard.interpreter.statements import end_path
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Method, Slice, Value, constant
 from gradguard.libraries.python.containers import DICT, LIST, SET, TUPLE
 from gradguard.libraries.python.iteration import BUILTINS
 from gradguard.libraries.shelves import do_nothing, foreign, plain_result
 
-_SET_ATTRIBUTE = Method(lambda m, args: set_named(m, args.at(0), args.at(1), args.at(2)))
+_SET_ATTRIBUTE = Method(lambda m, args: set_named(m, args.at(0), args.at(1), args.at(2), hooked=False))
 OBJECT = Class("object", members={"__setattr__": _SET_ATTRIBUTE})
 
 
@@ -80,7 +79,7 @@ BUILTINS.add(Class("slice", factory=_make_slice), "slice")
 
 @BUILTINS.function("exit", "quit")
 def leave(m: Machine, args: Args) -> Value:
-    end_path(m)
+    m.halt()
     return NONE
 
 

@@ -13,8 +13,10 @@ from gradguard.interpreter.unknowns import Sample, Unknown
 from gradguard.interpreter.values import LONG, Args, Const, Series, Value, integer, is_none
 from gradguard.libraries.pytorch.modules import module_method
 from gradguard.libraries.pytorch.operations import call_named
-from gradguard.libraries.pytorch.tensors import Likely, TensorValue, fresh, operand_of
+from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.tensors import Batch, TensorValue, fresh, operand_of
 from gradguard.libraries.shelves import Shelf, do_nothing, foreign, method
+from gradguard.limits import LIMITS
 
 DATA = Shelf("torch.utils.data", lambda m, name: foreign(name) if name.endswith(("Sampler", "info")) else None)
 DATA.add(DATA, "dataset", "dataloader", "sampler", "distributed", "_utils", "collate")
@@ -75,16 +77,21 @@ def _batches(m: Machine, loader: Instance, args: Args) -> Value:
         listed.exact = False
         return collate(m, Args([listed])) if is_none(collate_fn) else collate_fn.call(m, Args([listed]))
 
+    def fetch(positions: list[int]) -> Value:
+        return batch_of([dataset.item(m, Const(position)) for position in positions])
+
     def at(index: int) -> Value:
         if isinstance(dataset, Unknown):
-            return Likely("a batch from a dataset that is not known", m.here())
+            return Batch("a batch from a dataset that is not known", m.here())
         if size is None or isinstance(count, Sample):
             # Each pass takes another sample, and the last takes the last.
             positions, fetched[0] = [size - 1 if size and index == LONG - 1 else fetched[0]], fetched[0] + 1
         else:
             step = integer(batch_size) or 1
             positions = sorted({index * step, min((index + 1) * step, size) - 1})
-        return batch_of([dataset.item(m, Const(position)) for position in positions])
+        key = loader, "sample"
+        batch = m.side_call(key, LIMITS.sample_steps, lambda: fetch(positions), lambda: len(tape_of(m).saves))
+        return batch or Batch("a batch from a dataset that was not followed", m.here())
 
     series = Series(integer(count) or 0, at, assumed=isinstance(count, Sample))
     if isinstance(dataset, Instance) and ITERABLE in dataset.cls.mro:
@@ -126,5 +133,5 @@ def collate(m: Machine, args: Args) -> Value:
         followed = [sample for sample in samples if operand_of(m, sample)]
         return call_named(m, "torch.stack", Sequence(m, followed))
     if isinstance(first, Unknown) and not first.plain:
-        return Likely(first.reason, first.site)
+        return Batch(first.reason, first.site)
     return fresh(m, "DataLoader")

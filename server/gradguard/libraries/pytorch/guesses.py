@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from gradguard.autograd.tensors import Guess
 from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
@@ -13,6 +11,7 @@ from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Slice, Value
+from gradguard.libraries import priors
 from gradguard.libraries.pytorch.modules import is_module
 from gradguard.libraries.pytorch.networks import call_network, network_attribute, network_behind
 from gradguard.libraries.pytorch.optimizers import OPTIMIZER
@@ -27,7 +26,10 @@ from gradguard.libraries.pytorch.tensors import (
     TensorValue,
     guessed_result,
     is_likely,
+    is_no_tensor,
     is_scalar_name,
+    is_text,
+    mark_as_no_tensor,
     parameter,
     promote,
     tensors_in,
@@ -35,118 +37,27 @@ from gradguard.libraries.pytorch.tensors import (
 from gradguard.libraries.shelves import Foreign, foreign
 
 # Lists, strings, arrays, loggers and distributions have these too.
-_COMMON = frozenset(
-    [
-        "add",
-        "split",
-        "count",
-        "index",
-        "sort",
-        "log",
-        "mode",
-        "new",
-        "type",
-        "to",
-        "cuda",
-        "cpu",
-        "get",
-        "put",
-        "select",
-        "real",
-        "imag",
-        "values",
-        "indices",
-        "data",
-        "device",
-        "shape",
-        "size",
-        "ndim",
-        "dtype",
-        "T",
-        "reshape",
-        "transpose",
-        "squeeze",
-        "flatten",
-        "ravel",
-        "sum",
-        "mean",
-        "max",
-        "min",
-        "std",
-        "var",
-        "any",
-        "all",
-        "item",
-        "tolist",
-        "clip",
-        "round",
-        "repeat",
-        "argmax",
-        "argmin",
-        "argsort",
-        "cumsum",
-        "cumprod",
-        "prod",
-        "dot",
-        "take",
-        "nonzero",
-        "diagonal",
-        "swapaxes",
-        "conj",
-        "trace",
-        "resize",
-        "view",
-        "numpy",
-        "equal",
-        "div",
-        "sub",
-        "eval",
-        "half",
-        "inverse",
-        "histogram",
-        "unique",
-        "abs",
-        "median",
-        "diff",
-        "rename",
-        "apply",
-    ]
-)
-_NOT_TENSOR_ONLY = frozenset(
-    [
-        "add",
-        "split",
-        "count",
-        "index",
-        "sort",
-        "log",
-        "mode",
-        "new",
-        "get",
-        "put",
-        "select",
-        "values",
-        "indices",
-        "data",
-    ]
-)
-_NETWORK_PART = re.compile(r"model|net$|encoder|decoder|backbone|embed|transformer|tower")
-_LOSS = re.compile(r"loss|crit|cost|entropy|mse|bce|nll|objective|^scale$", re.IGNORECASE)
-_CUTS_GRAPH = re.compile(
-    r"detach|repackage|numpy|to_np|item|scalar|tolist|^len$|shape|size$|^is_|^has_|gather|metric|accuracy"
-)
+_NOT_TENSOR_ONLY = frozenset([
+    "add", "split", "count", "index", "sort", "log", "mode", "new", "get", "put", "select", "values", "indices", "data",
+])  # fmt: skip
+_COMMON = _NOT_TENSOR_ONLY | {
+    "type", "to", "cuda", "cpu", "real", "imag", "device", "shape", "size", "ndim", "dtype", "T", "reshape",
+    "transpose", "squeeze", "flatten", "ravel", "sum", "mean", "max", "min", "std", "var", "any", "all", "item",
+    "tolist", "clip", "round", "repeat", "argmax", "argmin", "argsort", "cumsum", "cumprod", "prod", "dot", "take",
+    "nonzero", "diagonal", "swapaxes", "conj", "trace", "resize", "view", "numpy", "equal", "div", "sub", "eval",
+    "half", "inverse", "histogram", "unique", "abs", "median", "diff", "rename", "apply",
+}  # fmt: skip
+_CUT = "<cut>"
 
 
 def unknown_attribute(m: Machine, value: Unknown, name: str) -> Value | None:
     if value.plain:
         return None
-    looks_like_tensor = is_likely(value) or bool(value.sources)
+    looks_like_tensor = (is_likely(value) or bool(value.sources)) and not is_no_tensor(value)
     if not looks_like_tensor and (known := network_attribute(m, value, name)):
         return known
-    if name == "backward" and not looks_like_tensor:
-        return None  # it may be `accelerator.backward(loss)`; the call shows which
-    shows_tensor = name not in _COMMON or (looks_like_tensor and name not in _NOT_TENSOR_ONLY)
-    if (name in METHODS or name in PROPERTIES) and (shows_tensor or (is_likely(value) and name != "values")):
+    # Reading `args.pin_memory` shows nothing. Calling it does.
+    if (name in PROPERTIES or (name in METHODS and looks_like_tensor)) and _shows_tensor(value, name):
         return promote(m, value).attribute(m, name)
     if isinstance(value, Likely) and isinstance(value, Input):
         # `batch.x` may be a tensor, but `args.alpha` is not.
@@ -156,11 +67,23 @@ def unknown_attribute(m: Machine, value: Unknown, name: str) -> Value | None:
     return None
 
 
+def _shows_tensor(value: Unknown, name: str) -> bool:
+    if is_no_tensor(value):
+        return False
+    if is_likely(value):
+        return name != "values"
+    return name not in _COMMON or (bool(value.sources) and name not in _NOT_TENSOR_ONLY)
+
+
 def recognise(m: Machine, value: Unknown, use: Value | str, stored: Value | None) -> Value | None:
     if value.plain:
         return None
     if isinstance(use, str):
         return promote(m, value) if use in ("requires_grad", "grad") else None
+    if is_text(use):
+        mark_as_no_tensor(value)
+    if is_no_tensor(value):
+        return None
     several = isinstance(use, Sequence) and any(
         isinstance(part, Slice) or part.key() in (None, ...) for part in use.items
     )
@@ -168,12 +91,14 @@ def recognise(m: Machine, value: Unknown, use: Value | str, stored: Value | None
     holds_graph = stored is not None and isinstance(use, (Sequence, Slice)) and bool(tensors_in(m, stored, 0))
     if by_tensor or holds_graph or (several and (is_likely(value) or value.sources)):
         return promote(m, value)
-    if stored is not None and not isinstance(use.key(), str):
+    if stored is not None:
         run_of(m).lost_writes.append((m.here(), value))
     return None
 
 
-def instance_of(m: Machine, value: Unknown, cls: Class) -> Cond | None:
+def instance_of(m: Machine, value: Value, cls: Class) -> Cond | None:
+    if not isinstance(value, Unknown):
+        return FALSE if cls is TENSOR else None
     if cls is TENSOR and value.plain:
         return FALSE
     if is_likely(value) and value.owner is not None and not isinstance(value, Input):
@@ -195,34 +120,49 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
                 if held := tensors_in(m, value):
                     digest.observe(held)
         return foreign() if isinstance(callee, Foreign) else m.plain()
-    if handled := _training_call(m, callee, args):
+    if handled := _training_call(m, callee, args) or _tensor_method(m, callee, args):
         return handled
+    label, owner = callee.label, callee.owner
     sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]
+    reason = f"a call of `{label}`, which is not known" if label else "a call of something unknown"
+    if sources:
+        tape_of(m).expose(m.gap("escape", f"it goes into {reason}"), sources)
     takes_data = any(not isinstance(value, Const) for value in given)
-    if takes_data and (network := network_behind(m, callee)):
+    if takes_data and (network := network_behind(m, callee, given)):
         return call_network(m, network, sources)
-    owner = callee.owner
     if resets:
         for value in given if given or not isinstance(owner, Instance) else [owner]:
             _forget_state(m, value, set())
-    reason = f"a call of `{callee.label}`, which is not known" if callee.label else "a call of something unknown"
     m.unknowns[callee.reason] += 1
-    is_layer = takes_data and _held_by_module(m, callee)
-    if is_layer and (sources or _NETWORK_PART.search(callee.label)) and not _CUTS_GRAPH.search(callee.label):
-        sources.append((TRUE, parameter(m, callee.label)))  # it will have weights of its own
-    if not sources or _CUTS_GRAPH.search(callee.label):
-        if isinstance(callee, Input) and isinstance(owner, Input) and callee.label in _COMMON:
+    is_layer, cuts = takes_data and _held_by_module(m, callee), priors.cuts_graph(label)
+    if is_layer and (sources or priors.has_weights(label)) and not cuts:
+        sources.append((TRUE, parameter(m, label)))  # it will have weights of its own
+    if not sources or cuts:
+        if isinstance(callee, Input) and isinstance(owner, Input) and label in _COMMON:
             return owner.new_part()  # `x.sum()` is as much a tensor as `x` is
-        return Unknown(reason, m.here())
-    passes = is_layer or isinstance(callee, Input) or bool(_LOSS.search(callee.label)) or bool(callee.sources)
-    made = guessed_result(m, Guess("call" if passes else "may", callee.label), sources)
+        result = Unknown(reason, m.here())
+        if sources:
+            m.gap("assumed", f"`{label}` is taken to pass no gradient on, going by its name")
+            result.notes[_CUT] = guessed_result(m, Guess("call", label), sources)
+        return result
+    passes = is_layer or isinstance(callee, Input) or priors.is_loss(label) or bool(callee.sources)
+    made = guessed_result(m, Guess("call" if passes else "may", label), sources)
     return (Likely if passes else Unknown)(reason, m.here(), (made,))
+
+
+def _tensor_method(m: Machine, callee: Unknown, args: Args) -> Value | None:
+    owner, name = callee.owner, callee.label
+    is_method = isinstance(owner, Unknown) and name in METHODS and owner.notes.get(name) is callee
+    if is_method and isinstance(owner, Unknown) and name != "backward" and _shows_tensor(owner, name):
+        return promote(m, owner).attribute(m, name).call(m, args)
+    return None
 
 
 def _held_by_module(m: Machine, callee: Unknown) -> bool:
     """It is called as `self.name(...)` in a module, or is an item of such an attribute."""
     function = m.frame.function
-    receiver = m.frame.names.get("self") if function else None
+    parameters = function.parameters() if function and function.owner else []
+    receiver = m.frame.names.get(parameters[0][0].arg) if parameters else None
     if receiver is None or not is_module(receiver) or not isinstance(receiver, Instance):
         return False
     current: Value | None = callee
@@ -243,7 +183,8 @@ def _training_call(m: Machine, callee: Unknown, args: Args) -> Value | None:
         if first is not None and (is_likely(first) or tensors_in(m, first, 0)):
             return METHODS["backward"].call(m, Args([first], args.keywords))
         if first is None and isinstance(callee.owner, Unknown):
-            return METHODS["backward"].call(m, args.behind(callee.owner))
+            # Whatever its name said, the call that gave this passed gradients on.
+            return METHODS["backward"].call(m, args.behind(callee.owner.notes.get(_CUT, callee.owner)))
     if callee.label == "step" and isinstance(first, Instance) and OPTIMIZER in first.cls.mro:
         return first.attribute(m, "step").call(m, Args([]))
     if callee.label == "prepare" and args.positional:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from gradguard.autograd.tensors import Action, Guess, Operand
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.machine import Machine
@@ -11,16 +9,23 @@ from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence, tuple_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Native, Value
+from gradguard.libraries import priors
 from gradguard.libraries.pytorch.run import run_of, tape_of
-from gradguard.libraries.pytorch.tensors import Input, Likely, TensorValue, guessed_result, operands_of, parameter
+from gradguard.libraries.pytorch.tensors import (
+    Input,
+    Likely,
+    TensorValue,
+    guessed_result,
+    operands_of,
+    parameter,
+    tensors_in,
+)
 
 _WEIGHTS = "<weights>"
-_NETWORK_NAME = re.compile(r"^(model|net|network)$", re.IGNORECASE)
-_HELD_NETWORK = re.compile(r"^(model|net|network|policy|actor|critic)$")
-_OPTIMIZER_NAME = re.compile(r"^(opt|optim|optimi[sz]er)$")
-_NOT_FORWARD = re.compile(
-    r"^(save|load|log|set_|get_param|init|reset|zero_|state_|register|add_|apply|update|write|print)"
-)
+_ZEROES = "<zeroes gradients>"
+_STEPS = "<steps>"
+_RETURNS_ITSELF = frozenset(["to", "cuda", "train", "eval", "share_memory"])
+_CONVERTS = frozenset(["float", "half", "double", "bfloat16", "cpu"])
 
 
 def weights_of(m: Machine, network: Unknown) -> TensorValue:
@@ -37,17 +42,28 @@ def network_attribute(m: Machine, value: Unknown, name: str) -> Value | None:
         return Native(lambda m, args: Sequence(m, [weights_of(m, value)]))
     if name == "named_parameters":
         return Native(lambda m, args: Sequence(m, [tuple_of(m, m.plain(), weights_of(m, value))]))
-    if name in ("to", "cuda", "train", "eval", "share_memory"):
-        return Native(lambda m, args: value)
+    # An argument that is converted is a tensor far more often than a network.
+    if name in _RETURNS_ITSELF or (name in _CONVERTS and (not isinstance(value, Input) or _WEIGHTS in value.notes)):
+        return Native(lambda m, args: _converted(m, value, name))
+    if name == "zero_grad":
+        value.notes[_ZEROES] = value
+        return Native(lambda m, args: NONE)
     if name == "module" and _WEIGHTS in value.notes:
         return value
     if name == "load_state_dict" and _WEIGHTS in value.notes:
         return Native(lambda m, args: _update(m, [value], Action(m.here(), "load", name, unrecorded=True), False))
     if name == "requires_grad_" and _WEIGHTS in value.notes:
         return Native(lambda m, args: weights_of(m, value).attribute(m, name).call(m, args) and value)
-    if name == "step" and _OPTIMIZER_NAME.match(value.label):
+    if name == "step" and (_ZEROES in value.notes or priors.is_optimizer(value.label)):
         return Native(lambda m, args: _step_unknown(m, value))
     return None
+
+
+def _converted(m: Machine, value: Unknown, name: str) -> Value:
+    if name in ("train", "eval") and value not in run_of(m).networks:
+        weights_of(m, value)
+        run_of(m).networks.append(value)
+    return value
 
 
 def _update(m: Machine, networks: list[Unknown], action: Action, needs_grad: bool) -> Value:
@@ -57,7 +73,7 @@ def _update(m: Machine, networks: list[Unknown], action: Action, needs_grad: boo
 
 
 def _step_unknown(m: Machine, optimizer: Unknown) -> Value:
-    """With one `optimizer` and one `model` in a fragment, the first steps the second."""
+    """It steps one of the unknown networks that have gradients, and that no other optimizer is known to step."""
     run, owner = run_of(m), optimizer.owner
     if isinstance(owner, Instance) and owner.cls.lookup(m, "named_parameters"):
         # A module's one optimizer, set by some method that was not seen, steps that module.
@@ -65,28 +81,42 @@ def _step_unknown(m: Machine, optimizer: Unknown) -> Value:
         action = Action(m.here(), "step", "step", unrecorded=True)
         tape_of(m).write([(m.logic.both(cond, tensor.has_grad), tensor) for cond, tensor in owned], action)
         return NONE
-    if optimizer not in run.optimizers:
-        run.optimizers.append(optimizer)
-    alone = len(run.optimizers) == 1 and len(run.networks) == 1
-    return _update(m, run.networks if alone else [], Action(m.here(), "step", "step", unrecorded=True), True)
+    m.gap("assumed", f"`{optimizer.label}` was not seen being built, so what it steps is a guess")
+    taken = [other.notes.get(_STEPS) for other in run.optimizers if other is not optimizer]
+    run.optimizers.append(optimizer)
+    candidates = [net for net in dict.fromkeys(run.networks) if net not in taken and weights_of(m, net).has_grad]
+    if isinstance(known := optimizer.notes.get(_STEPS), Unknown):
+        candidates = [known]
+    elif len(candidates) == 1:
+        optimizer.notes[_STEPS] = candidates[0]
+    action, choice = Action(m.here(), "step", "step", unrecorded=True), m.phase(optimizer)
+    for network in candidates:
+        with m.under(TRUE if _STEPS in optimizer.notes else choice.equals(m, network, "guess", len(candidates))):
+            _update(m, [network], action, True)
+    m.milestones += 1
+    return NONE
 
 
-def network_behind(m: Machine, callee: Unknown) -> Unknown | None:
-    if _NOT_FORWARD.match(callee.label) and callee.owner is not None:
+def network_behind(m: Machine, callee: Unknown, given: list[Value]) -> Unknown | None:
+    """The network that a call runs, going by how the callee has been used."""
+    if callee.owner is not None and priors.is_housekeeping(callee.label):
         return None
+    run = run_of(m)
     current: Value | None = callee
-    while isinstance(current, Unknown):
-        if _WEIGHTS in current.notes:
-            return current
+    while isinstance(current, Unknown) and _WEIGHTS not in current.notes:
         current = current.owner
     holder = callee.owner if isinstance(callee.owner, Unknown) else callee
-    if _HELD_NETWORK.match(holder.label) and isinstance(holder.owner, Instance) and not holder.sources:
-        return holder
-    named = _NETWORK_NAME.match(callee.label) and (isinstance(callee, Input) or callee.owner is None)
-    if named and not callee.sources:
-        run_of(m).networks.append(callee)
+    if not isinstance(current, Unknown) and priors.is_network(holder.label) and isinstance(holder.owner, Instance):
+        return None if holder.sources else holder
+    is_given = isinstance(callee, Input) and callee.owner is None and callee.site is not None
+    if callee.sources or not (is_given or callee.owner is None):
+        return current if isinstance(current, Unknown) else None
+    # What a training loop is handed, and calls on plain data, is where its gradients come from.
+    starts_graph = is_given and run.trains and not any(t.base.needs for v in given for _, t in tensors_in(m, v))
+    if starts_graph or priors.is_network(callee.label):
+        run.networks.append(callee)
         return callee
-    return None
+    return callee if current is callee or (is_given and run.trains) else None
 
 
 def call_network(m: Machine, network: Unknown, sources: Operand) -> Value:

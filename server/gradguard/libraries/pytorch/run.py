@@ -22,6 +22,10 @@ class TorchRun:
     version: tuple[int, int] | None
     flags_vary: bool = True  # an entry point tries each flag both ways
     inputs_need_grad: bool = True
+    trains: bool = False  # the entry point reaches a backward of its own
+    plain_inputs: frozenset[str] = frozenset()  # arguments that callers in view only give plain data
+    activations: set[str] = field(default_factory=set)  # arguments whose use shows floats, whatever their names say
+    assumed_inputs: dict[str, Cond] = field(default_factory=dict)  # when each argument needs grad
     autocast: tuple[Cond, int] = (FALSE, 0)  # where it is on, and since when
     modules_built: int = 0
     called: dict[Class, bool] = field(default_factory=dict)  # modules that ran, and whether ever with grad on

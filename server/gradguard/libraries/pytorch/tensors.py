@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from gradguard.autograd.tensors import Guess, Layout, Node, Operand, Tensor
@@ -14,7 +13,8 @@ from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown, count
 from gradguard.interpreter.values import Args, Bound, Const, Method, NativeCode, Series, Value
-from gradguard.libraries import table
+from gradguard.libraries import priors, table
+from gradguard.libraries.priors import is_scalar_name as is_scalar_name
 from gradguard.libraries.pytorch.run import run_of, tape_of
 
 TENSOR = Class("Tensor")
@@ -25,19 +25,7 @@ PROPERTIES: dict[str, Callable[[Machine, TensorValue], Value]] = {}
 SETTERS: dict[str, Callable[[Machine, TensorValue, Value], None]] = {}
 
 _SHADOW = "<tensor>"
-_WORDS = r"(^|_)({})(s|es)?(_|\d|$)"
-_MASK = re.compile(_WORDS.format("mask|pad|padding|done|terminal|valid|keep"))
-_FIXED_TABLE = re.compile(_WORDS.format("rotary|rope|freq|cos|sin") + r"(?!sim|dist|theta)")
-_INTEGERS = re.compile(
-    _WORDS.format("id|idx|ind|index|indice|label|target|length|len|position|offset|ptr|bucket|timestep|action|gt")
-)
-_SCALAR = re.compile(
-    "^[A-Z]$|^[bdijkmnpt]$|"
-    + _WORDS.format(
-        "size|shape|dim|axis|axe|num|n|count|height|width|stride|ep|epsilon|ratio|rate|prob|factor|temperature|"
-        "threshold|mode|dtype|device|config|cfg|arg|opt|step|epoch|iter|scaling|dropout|head|group|channel|lr|resolution"
-    )
-)
+_KEYED = "<keyed>"
 
 
 class TensorValue(Tensor, Value):
@@ -70,11 +58,28 @@ class TensorValue(Tensor, Value):
         else:
             self.extras = {**(self.extras or {}), name: value}
 
+    def call(self, m: Machine, args: Args) -> Value:
+        mistaken = self._mistaken()
+        return m.libraries.unknown_call(m, mistaken, args) if mistaken else super().call(m, args)
+
+    def _mistaken(self) -> Unknown | None:
+        """It is used as no tensor can be, so the unknown that it was taken for is something else."""
+        lost: Unknown | None = getattr(self.base, "lost", None)
+        if lost is not None:
+            lost.became = None
+            mark_as_no_tensor(lost)
+        return lost
+
     def item(self, m: Machine, index: Value) -> Value:
+        if is_text(index):
+            return (self._mistaken() or m.unknown("a tensor that is indexed by a string")).item(m, index)
         return METHODS["__getitem__"].call(m, Args([self, index]))
 
     def set_item(self, m: Machine, index: Value, value: Value) -> None:
-        METHODS["__setitem__"].call(m, Args([self, index, value]))
+        if is_text(index):
+            (self._mistaken() or m.unknown("a tensor that is indexed by a string")).set_item(m, index, value)
+        else:
+            METHODS["__setitem__"].call(m, Args([self, index, value]))
 
     def truth(self, m: Machine) -> Cond:
         if digest := tape_of(m).digest:
@@ -97,13 +102,19 @@ class TensorValue(Tensor, Value):
 
 
 class Input(Unknown):
-    """An argument of an entry point. If it turns out to be a tensor, its name says whether it needs grad."""
+    """An argument of an entry point. If it turns out to be a tensor, it is assumed to need grad."""
 
     __slots__ = ()
 
 
 class Likely(Unknown):
     """Most likely a tensor, or a container of them: what a network takes or returns."""
+
+    __slots__ = ()
+
+
+class Batch(Likely):
+    """From a loader whose dataset was not followed: data, with no graph."""
 
     __slots__ = ()
 
@@ -146,24 +157,29 @@ def parameter(m: Machine, operation: str, needs: Cond = TRUE, rank: int | None =
     return made
 
 
-def is_scalar_name(name: str) -> bool:
-    return bool(_SCALAR.search(name)) and not _MASK.search(name)
-
-
 def argument_tensor(m: Machine, name: str, site: Site | None) -> TensorValue:
     """What an entry point is handed: the result of something that saved nothing."""
     made = fresh(m, name)
     made.relation, made.inference, made.site = "argument", FALSE, site or made.site
-    made.family = "bool" if _MASK.search(name) and "pad" in name else "int" if _INTEGERS.search(name) else None
+    made.family = None if name in run_of(m).activations else priors.input_family(name)
+    if made.family:
+        m.gap("assumed", f"`{name}` is taken to hold no floats, going by its name")
     return made
 
 
 def assume_grad(m: Machine, made: Tensor) -> None:
-    if not run_of(m).inputs_need_grad:
+    """Under a variable of its own, so that a finding can say whether it rests on this."""
+    run, name = run_of(m), made.operation
+    if not run.inputs_need_grad or name in run.plain_inputs:
         return
-    is_untouched = made.family is None and made.node is None and not made.memory.writes
-    if is_untouched and not (_MASK.search(made.operation) or _FIXED_TABLE.search(made.operation)):
-        made.family, made.needs, made.node = "float", TRUE, Node(made.site, 0, "argument", TRUE, [])
+    if made.family is None and made.node is None and not made.memory.writes:
+        if priors.needs_no_grad(name) and name not in run.activations:
+            m.gap("assumed", f"`{name}` is taken to need no grad, going by its name")
+            return
+        if name not in run.assumed_inputs:
+            run.assumed_inputs[name] = m.undecided("input", name)
+        needs = run.assumed_inputs[name]
+        made.family, made.needs, made.node = "float", needs, Node(made.site, 0, "argument", needs, [])
 
 
 def shadow_of(m: Machine, value: Unknown) -> TensorValue:
@@ -175,6 +191,8 @@ def shadow_of(m: Machine, value: Unknown) -> TensorValue:
         made = argument_tensor(m, value.label, value.site)
     else:
         made = fresh(m, value.label or "unknown")
+        if not isinstance(value, Batch):
+            m.gap("lost", value.reason)
         made.lost, made.inference, made.site = value, FALSE, value.site or made.site
         # Its graph is as old as the call that made it, so the node goes in whatever the mode is now.
         sources = [source for held in value.sources for source in tensors_in(m, held)]
@@ -210,8 +228,20 @@ def presumed(m: Machine, tensor: Value, like: Unknown) -> Value:
     return made
 
 
+def is_text(value: Value) -> bool:
+    return value.type_name == "str" or getattr(value, "is_text", False)
+
+
+def mark_as_no_tensor(value: Unknown) -> None:
+    value.notes[_KEYED] = value
+
+
+def is_no_tensor(value: Unknown) -> bool:
+    return _KEYED in value.notes
+
+
 def is_likely(value: Value) -> bool:
-    return isinstance(value, Likely) and not value.plain and not is_scalar_name(value.label)
+    return isinstance(value, Likely) and not (value.plain or is_scalar_name(value.label) or is_no_tensor(value))
 
 
 def operand_of(m: Machine, value: Value | None, certain: bool = False, differentiable: bool = True) -> Operand:
@@ -229,7 +259,7 @@ def operand_of(m: Machine, value: Value | None, certain: bool = False, different
     if isinstance(value, TensorsInput):
         return operand_of(m, value.item(m, Const(0)), certain, differentiable)
     if isinstance(value, Unknown) and not value.plain:
-        if certain or is_likely(value):
+        if (certain and not is_no_tensor(value)) or is_likely(value):
             return [(TRUE, promote(m, value, differentiable))]
         return [(TRUE, shadow_of(m, value))] if value.sources or not is_scalar_name(value.label) else []
     return []

@@ -1,0 +1,38 @@
+"""What importing the project's modules does to tables in other modules.
+
+The first few modules are initialised when they are imported. The rest wait until a table lacks a key, and
+then only the statements that mention the key run. So a registry of any size costs one file for each lookup.
+"""
+
+from __future__ import annotations
+
+import ast
+
+from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.modules import Module, module_at, reaches_out
+
+
+class Registrar:
+    def __init__(self, m: Machine) -> None:
+        self.m = m
+        self._asked: set[tuple[str, int]] = set()
+        self._is_busy = False  # registering asks the table whether the key is taken
+
+    def register(self, key: str) -> bool:
+        """Run the waiting statements that could register this key. Whether there were any."""
+        m = self.m
+        question = key, len(m.initialised) + len(m.deferred)
+        if not m.initialised or self._is_busy or question in self._asked:
+            return False
+        self._asked.add(question)
+        self._is_busy, ran = True, False
+        try:
+            started = [module.outline.source.path for module in m.initialised]
+            for location in m.loader.mentioning(key, started, list(m.deferred)):
+                if isinstance(module := module_at(m, location), Module):
+                    for top in module.outline.mentioning(key):
+                        if reaches_out(top) or (isinstance(top, ast.ClassDef) and (top.bases or top.keywords)):
+                            ran |= module.run_once(m, top)
+        finally:
+            self._is_busy = False
+        return ran
