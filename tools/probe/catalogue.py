@@ -96,6 +96,11 @@ def layer(name: str) -> tuple[Subject, list[Sample]]:
     return Subject(cls, signatures.of_python(cls.forward, skip=1), constructor), samples
 
 
+def subject_named(name: str, keys: Mapping[str, str]) -> tuple[Subject, list[Sample]]:
+    """An operation, or else a layer."""
+    return operation(name, keys[name]) if name in keys else layer(name)
+
+
 def _key(name: str, short: str, prefixes: tuple[str, ...]) -> str | None:
     if name.startswith("torch._foreach_"):
         return short.rstrip("_")

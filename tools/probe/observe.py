@@ -51,10 +51,10 @@ class Observation:
 
 def observe(subject: Subject, sample: Sample) -> Observation | None:
     """None if PyTorch refuses the call."""
-    run = _attempt(subject, sample)
+    run = attempt(subject, sample)
     if run is None:
         return None
-    nesting, values = _flatten(run.returned)
+    nesting, values = flatten(run.returned)
     written = {slot for slot, _ in run.written}
     seen = Observation(
         features=subject.features(sample),
@@ -63,11 +63,7 @@ def observe(subject: Subject, sample: Sample) -> Observation | None:
         results=[_describe(value, run) for value in values],
         writes={slot: slot in written for slot, _ in run.tensors},
     )
-    trainable = [
-        place
-        for place, tensor in run.tensors.items()
-        if family(tensor) in ("float", "complex") and (place in run.arguments or isinstance(tensor, nn.Parameter))
-    ]
+    trainable = trainable_in(run)
     for place in trainable:
         # The two halves of an LSTM's state come from one step, so they need grad together.
         needing_grad = [it for it in trainable if it[0] == "hx"] if place[0] == "hx" else [place]
@@ -79,20 +75,39 @@ def observe(subject: Subject, sample: Sample) -> Observation | None:
     return seen
 
 
+def trainable_in(run: Run) -> list[Place]:
+    return [
+        place
+        for place, tensor in run.tensors.items()
+        if family(tensor) in ("float", "complex") and (place in run.arguments or isinstance(tensor, nn.Parameter))
+    ]
+
+
+def training_run(subject: Subject, sample: Sample) -> Run | None:
+    """A run in which everything needs grad that can."""
+    plain = attempt(subject, sample)
+    if plain is None:
+        return None
+    places = trainable_in(plain)
+    return attempt(subject, sample, places) or attempt(
+        subject, sample, [place for place in places if attempt(subject, sample, [place])]
+    )
+
+
 def family(tensor: Tensor) -> Family:
     if tensor.is_floating_point():
         return "float"
     return "complex" if tensor.is_complex() else "bool" if tensor.dtype == torch.bool else "int"
 
 
-def _attempt(subject: Subject, sample: Sample, *options: Any) -> Run | None:
+def attempt(subject: Subject, sample: Sample, *options: Any) -> Run | None:
     try:
         return Run(subject, sample, *options)
     except REFUSALS:
         return None
 
 
-def _flatten(returned: object) -> tuple[Nesting | str, list[object]]:
+def flatten(returned: object) -> tuple[Nesting | str, list[object]]:
     values: list[object] = []
 
     def nest(value: object) -> Nesting:
@@ -134,12 +149,12 @@ def _alias(result: Tensor, run: Run) -> tuple[str, str] | None:
 
 def _sharing_counter(result: Tensor, run: Run) -> Place | None:
     versions = {place: tensor._version for place, tensor in run.tensors.items()}
-    with _bumped(result):
+    with bumped(result):
         return next((place for place, tensor in run.tensors.items() if tensor._version != versions[place]), None)
 
 
 @contextmanager
-def _bumped(tensor: Tensor) -> Iterator[None]:
+def bumped(tensor: Tensor) -> Iterator[None]:
     with torch.autograd.grad_mode._unsafe_preserve_version_counter(tensor):
         torch.autograd.graph.increment_version(tensor)
         yield
@@ -147,16 +162,16 @@ def _bumped(tensor: Tensor) -> Iterator[None]:
 
 def _observe_gradient(subject: Subject, sample: Sample, places: list[Place], seen: Observation) -> None:
     slot = places[0][0]
-    run = _attempt(subject, sample, places)
+    run = attempt(subject, sample, places)
     if run is not None and places[0] in run.unrecorded:
         seen.unrecorded.add(slot)
     outputs = run.outputs() if run else []
     seen.grad_from[slot] = seen.grad_from.get(slot, False) or bool(outputs)
     if run is None or not outputs:
         return
-    for result, value in zip(seen.results, _flatten(run.returned)[1], strict=False):
+    for result, value in zip(seen.results, flatten(run.returned)[1], strict=False):
         result.differentiable |= any(value is output for output in outputs)
-    saves = _saves(run)
+    saves = saves_of(run)
     for what, saved in saves:
         seen.saves[what, slot].add(saved)
     run.backward(outputs, retain_graph=False)
@@ -164,26 +179,26 @@ def _observe_gradient(subject: Subject, sample: Sample, places: list[Place], see
     kept = {what for what, saved in saves if saved and isinstance(what, str) and (what, 0) in run.arguments}
     rank = max((run.arguments[what, 0].dim() for what in kept), default=0)
     for axis in {0, rank - 2} if rank > 1 else ():
-        if strided := _attempt(subject, sample, places, _permuting(axis)):
-            seen.copies_strided |= {what for what, saved in _saves(strided) if what in kept and not saved}
+        if strided := attempt(subject, sample, places, _permuting(axis)):
+            seen.copies_strided |= {what for what, saved in saves_of(strided) if what in kept and not saved}
 
 
 def _observe_together(subject: Subject, sample: Sample, places: list[Place], seen: Observation) -> None:
     """A save is not sure if it goes away when more needs grad, as when that rules out a fused kernel."""
-    if len(places) > 1 and (run := _attempt(subject, sample, places)):
-        kept = {what for what, saved in _saves(run) if saved}
+    if len(places) > 1 and (run := attempt(subject, sample, places)):
+        kept = {what for what, saved in saves_of(run) if saved}
         for (what, _), outcomes in seen.saves.items():
             if what not in kept:
                 outcomes.add(False)
 
 
-def _saves(run: Run) -> list[tuple[str | int, bool]]:
+def saves_of(run: Run) -> list[tuple[str | int, bool]]:
     """For each argument and result, whether backward fails once its version has moved."""
     outputs = run.outputs()
     returns_views = any(output._is_view() and _sharing_counter(output, run) for output in outputs)
 
     def needed(tensor: Tensor) -> bool:
-        with _bumped(tensor):
+        with bumped(tensor):
             error = run.backward(outputs)
         return _MODIFIED in error or (_VIEW_MODIFIED in error and not returns_views)
 
@@ -193,7 +208,7 @@ def _saves(run: Run) -> list[tuple[str | int, bool]]:
         (place[0], spoiled if place in run.written else not spoiled and needed(tensor))
         for place, tensor in run.tensors.items()
     ]
-    for index, value in enumerate(_flatten(run.returned)[1]):
+    for index, value in enumerate(flatten(run.returned)[1]):
         if isinstance(value, Tensor):
             source = _sharing_counter(value, run)
             saves.append((index, not spoiled and (source is None or source in run.written) and needed(value)))
@@ -215,8 +230,8 @@ def _permuting(axis: int) -> Callable[[Tensor], Tensor]:
 def _observe_integers(subject: Subject, sample: Sample, seen: Observation) -> None:
     """Tells a result that is always a float from one that follows the arguments."""
     whole = sample.call.map(lambda tensor: tensor.long().abs() + 1 if tensor.is_floating_point() else tensor)
-    if run := _attempt(subject, replace(sample, call=whole)):
-        for result, value in zip(seen.results, _flatten(run.returned)[1], strict=False):
+    if run := attempt(subject, replace(sample, call=whole)):
+        for result, value in zip(seen.results, flatten(run.returned)[1], strict=False):
             result.families |= _describe(value, run).families
 
 
@@ -228,5 +243,5 @@ def _overlap(subject: Subject, sample: Sample, place: Place) -> str | None:
         Run(subject, sample, (), expanded)
     except REFUSALS as error:
         return "write" if "single memory location" in str(error) else None
-    run = _attempt(subject, sample, [place], expanded)
+    run = attempt(subject, sample, [place], expanded)
     return "backward" if run and run.outputs() and "single memory location" in run.backward(run.outputs()) else None

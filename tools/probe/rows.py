@@ -22,7 +22,7 @@ _SEQUENCES_BY_NAME = ("where", "nonzero", "atleast_1d", "atleast_2d", "atleast_3
 def operation_row(name: str, key: str) -> Row | None:
     """None if it accepts none of the samples."""
     subject, samples = catalogue.operation(name, key)
-    seen = [it for _, it in _observations(subject, samples, method=name.startswith("Tensor."))]
+    seen = [it for _, it in observations(subject, samples, method=name.startswith("Tensor."))]
     if any(part in name for part in _SEQUENCES) or name.endswith(_SEQUENCES_BY_NAME):
         for it in seen:
             it.nesting = "many" if isinstance(it.nesting, tuple) else it.nesting
@@ -31,7 +31,7 @@ def operation_row(name: str, key: str) -> Row | None:
 
 def layer_row(name: str) -> Row | None:
     subject, samples = catalogue.layer(name)
-    probed = _observations(subject, samples, method=True)
+    probed = observations(subject, samples, method=True)
     assert subject.constructor is not None
     if not probed:
         return None
@@ -45,7 +45,7 @@ def layer_row(name: str) -> Row | None:
     }
 
 
-def _observations(subject: Subject, samples: list[Sample], method: bool) -> list[tuple[Sample, Observation]]:
+def observations(subject: Subject, samples: list[Sample], method: bool) -> list[tuple[Sample, Observation]]:
     probed = []
     with warnings.catch_warnings(), torch.enable_grad():
         warnings.simplefilter("ignore")

@@ -43,6 +43,14 @@ class Subject:
             module(*sample.call.args, **sample.call.kwargs)
         return module.train(sample.training).requires_grad_(False)
 
+    def place(self, tensor: Tensor) -> Tensor:
+        """An argument, on the device and in the dtype that are being probed."""
+        return tensor
+
+    def backward(self, run: Run, outputs: list[Tensor], retain_graph: bool) -> None:
+        seeds = [torch.ones_like(output) for output in outputs]
+        torch.autograd.grad(outputs, run.leaves, seeds, retain_graph=retain_graph, allow_unused=True)
+
 
 class Run:
     """One call, in which only the tensors at `needing_grad` need grad."""
@@ -55,6 +63,7 @@ class Run:
         layout: Callable[[Tensor], Tensor] = lambda tensor: tensor,
     ) -> None:
         torch.default_generator.manual_seed(0)
+        self.subject = subject
         self.leaves: list[Tensor] = []
         call = self._fresh(sample.call, subject.signature, needing_grad, layout)
         self.arguments = places(call, subject.signature)
@@ -77,10 +86,14 @@ class Run:
     def _fresh(
         self, call: Call, signature: Signature, needing_grad: Sequence[Place], layout: Callable[[Tensor], Tensor]
     ) -> Call:
-        call = call.map(lambda tensor: tensor.detach().clone(memory_format=torch.contiguous_format))
+        call = call.map(lambda tensor: self.subject.place(tensor.detach().clone(memory_format=torch.contiguous_format)))
         self.leaves += [it.requires_grad_() for place, it in places(call, signature).items() if place in needing_grad]
         # The second copy is no leaf, so it may be written.
         return call.map(lambda tensor: layout(tensor.clone()))
+
+    @property
+    def writes_an_argument(self) -> bool:
+        return any(place in self.arguments for place in self.written)
 
     def outputs(self) -> list[Tensor]:
         """The tensors that this call put on the graph."""
@@ -91,8 +104,7 @@ class Run:
     def backward(self, outputs: list[Tensor], retain_graph: bool = True) -> str:
         """The error that backward raises, or the empty string."""
         try:
-            seeds = [torch.ones_like(output) for output in outputs]
-            torch.autograd.grad(outputs, self.leaves, seeds, retain_graph=retain_graph, allow_unused=True)
+            self.subject.backward(self, outputs, retain_graph)
         except RuntimeError as error:
             return str(error)
         return ""

@@ -74,7 +74,7 @@ class Tape:
 
     def detach(self, parent: T, operation: str = "detach") -> T:
         alias = type(parent)(self.position.here(), self.tick(), operation, parent)
-        alias.base, alias.relation, alias.restriction = alias, "detach", None
+        alias.base, alias.relation, alias.restriction, alias.sizes = alias, "detach", None, parent.sizes
         return alias
 
     def require_grad(self, tensor: Tensor, needs: Cond) -> None:

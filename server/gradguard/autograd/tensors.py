@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
+from gradguard.autograd.cases import UNSEEN, Cases
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.gaps import Gap
@@ -25,6 +26,7 @@ class Layout(Enum):
     SLICED = auto()  # in order, with gaps
     TRANSPOSED = auto()  # the last two dimensions are swapped
     PERMUTED = auto()
+    CHANNELS_LAST = auto()
 
 
 class Restriction(NamedTuple):
@@ -69,6 +71,8 @@ class Tensor:
         "base",
         "born",
         "counter",
+        "device",
+        "dtype",
         "expanded",
         "family",
         "grad",
@@ -85,6 +89,7 @@ class Tensor:
         "relation",
         "restriction",
         "site",
+        "sizes",
         "uncounted",
     )
 
@@ -104,16 +109,20 @@ class Tensor:
         self.family: str | None
         self.rank: int | None
         self.layout: Layout
+        self.dtype: Cases
+        self.device: Cases
+        self.sizes: tuple[int | None, ...] | None = None  # where the code spells some out
         if parent is None:
             self.base, self.relation, self.layout = self, "result", Layout.DENSE
             self.memory = self.counter = Memory()
             self.restriction = self.expanded = self.uncounted = self.family = self.rank = None
             self.inference = FALSE
+            self.dtype = self.device = UNSEEN
         else:
             self.base, self.relation, self.layout = parent.base, "view", parent.layout
             self.memory, self.counter, self.uncounted = parent.memory, parent.counter, parent.uncounted
             self.restriction, self.expanded, self.inference = parent.restriction, parent.expanded, parent.inference
-            self.family, self.rank = parent.family, parent.rank
+            self.family, self.rank, self.dtype, self.device = parent.family, parent.rank, parent.dtype, parent.device
 
     def origin(self) -> Tensor:
         """The tensor that its memory was made for."""
@@ -184,6 +193,7 @@ class Saved:
     # Inside a checkpoint nothing is kept: an intermediate is made again, and a weight is read again.
     recomputed_after: int | None = None
     unchecked: bool = False
+    device: str | None = None  # the only kind of device on which it is saved
 
 
 @dataclass(slots=True, eq=False)

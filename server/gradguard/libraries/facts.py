@@ -37,6 +37,26 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Casting:
+    """What autocast does to a call. The slots are those of which it saves a copy."""
+
+    gives: Literal["lower", "float32"] | None = None  # None: the dtype that it would without autocast
+    full: tuple[str, ...] = ()  # if the slot holds float32
+    low: tuple[str, ...] = ()  # if it holds autocast's lower precision
+    mixed: tuple[str, ...] = ()  # if it holds the lower precision, and another slot float32
+
+
+@dataclass(frozen=True)
+class SecondOrder:
+    """The graph of the gradient for one slot. "<seed>" stands for the gradient that comes in."""
+
+    reaches: tuple[str, ...] = ()  # the slots that it is differentiable in
+    saves: tuple[str | int, ...] = ()
+    saves_if_seed_needs_grad: tuple[str | int, ...] = ()
+    reruns: bool = False  # it leads back into the call's own node
+
+
+@dataclass(frozen=True)
 class Behaviour:
     results: tuple[Result, ...] = (Result(),)
     # "many": a sequence of unknown length, each like results[0]; "python": no tensor is returned.

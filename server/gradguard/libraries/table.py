@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from gradguard.libraries.facts import Behaviour, Family, Feature, Result, Saved
+from gradguard.libraries.facts import Behaviour, Casting, Family, Feature, Result, Saved, SecondOrder
 
 Row = dict[str, Any]
 
@@ -79,6 +79,29 @@ def layer(name: str) -> Layer | None:
 
 
 @cache
+def on_cuda(name: str) -> Operation | None:
+    """An operation or a layer that saves other tensors on CUDA. Only its saves are filled in."""
+    does = _column("cuda", name).get("does")
+    return Operation(name, Signature((), {}, None, {}), _tree(does)) if does else None
+
+
+@cache
+def casting(name: str, device: str) -> Casting | None:
+    data = _column("cuda", name).get("autocast") if device == "cuda" else _column("autocast", name)
+    return Casting(**_frozen_fields(data)) if data else None
+
+
+@cache
+def second_order(name: str) -> Mapping[str, SecondOrder]:
+    """By slot. One that is left out was not probed, or has no second derivative."""
+    return {slot: SecondOrder(**_frozen_fields(data)) for slot, data in _column("second_order", name).items()}
+
+
+def _column(table: str, name: str) -> Row:
+    return row(table, name) if name in _lines(table) else {}
+
+
+@cache
 def operation_names() -> frozenset[str]:
     return frozenset(_lines("operations"))
 
@@ -103,7 +126,7 @@ def _lines(table: str) -> dict[str, str]:
 
 
 def row(table: str, name: str) -> Row:
-    """The row of "operations" or "layers" as it was probed, with what it shares with another filled in."""
+    """The row of a table as it was probed, with what it shares with another filled in."""
     own: Row = json.loads(_lines(table)[name].rstrip(",\n"))
     shared = own.pop("like", None)
     return own if shared is None else row(table, shared) | own

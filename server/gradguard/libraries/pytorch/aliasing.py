@@ -1,22 +1,23 @@
-"""Operations whose aliasing depends on what the code shows: indexing, reshaping, converting, detaching."""
+"""Operations whose aliasing depends on what the code shows: indexing, reshaping, detaching."""
 
 from __future__ import annotations
 
 from typing import Literal
 
+from gradguard.autograd.cases import selected
 from gradguard.autograd.digest import viewed
 from gradguard.autograd.tensors import Action, Layout, Operand, Tensor
-from gradguard.interpreter.choices import Choice, options_of
+from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.machine import Machine
-from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Range, Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Slice, Value, constant, integer
-from gradguard.libraries.pytorch.dtypes import DTYPES, USUAL, Device, DType
+from gradguard.libraries.pytorch.devices import device_of
+from gradguard.libraries.pytorch.dtypes import array_dtype, dtype_of
 from gradguard.libraries.pytorch.operations import maybe
-from gradguard.libraries.pytorch.run import tape_of
-from gradguard.libraries.pytorch.shapes import rank_given
+from gradguard.libraries.pytorch.run import CPU, tape_of
+from gradguard.libraries.pytorch.shapes import indexed_sizes, rank_given
 from gradguard.libraries.pytorch.strides import check_overlap
 from gradguard.libraries.pytorch.tensors import (
     PROPERTIES,
@@ -46,6 +47,7 @@ def copy_of(
 ) -> TensorValue:
     tape = tape_of(m)
     made = fresh(m, operation, family or tensor.family, tensor.rank)
+    made.dtype, made.device = tensor.dtype, tensor.device
     if made.family not in ("int", "bool"):
         tape.attach(made, tape.record(operation, [(0, [(TRUE, tensor)])]))
     if tape.digest:
@@ -107,13 +109,18 @@ def _basic_view(m: Machine, tensor: TensorValue, parts: list[Value]) -> TensorVa
     narrowing = [part for part in parts if not _keeps_all(part)]
     dropped = sum(not isinstance(part, Slice) for part in narrowing)
     view.rank = None if tensor.rank is None or tensor.rank < dropped else tensor.rank + added - dropped
+    view.sizes = indexed_sizes(tensor, parts)
     if narrowing:
         view.expanded = None  # it may have picked one along the expanded dimension
-        if view.layout is Layout.DENSE and (len(narrowing) > 1 or narrowing[0] is not parts[0]):
+        if view.layout is Layout.DENSE and (len(narrowing) > 1 or narrowing[0] is not parts[0] or _skips(parts[0])):
             view.layout = Layout.SLICED
         elif view.layout is Layout.DENSE and isinstance(narrowing[0], Slice):
             view.extras = {"<rows>": narrowing[0]}
     return view
+
+
+def _skips(part: Value) -> bool:
+    return isinstance(part, Slice) and constant(part.bounds[2], 0) not in (None, 1)
 
 
 def _keeps_all(part: Value) -> bool:
@@ -123,6 +130,7 @@ def _keeps_all(part: Value) -> bool:
 def _gather(m: Machine, source: Operand, indices: Operand) -> TensorValue:
     tape = tape_of(m)
     made = fresh(m, "__getitem__", source[0][1].family if source else None)
+    made.dtype, made.device = dtype_of(m, source), device_of(m, source)
     if node := tape.record("__getitem__", [(0, source)]):
         node.holds, node.called_as = node.when, "method"
         tape.save(node, indices, TRUE, "index", 1)
@@ -175,7 +183,7 @@ def reshaped(m: Machine, tensor: TensorValue, operation: str, rank: int | None, 
     def view() -> TensorValue:
         made = tape_of(m).view(tensor, operation)
         made.rank = rank
-        made.layout = Layout.PERMUTED if tensor.layout is Layout.TRANSPOSED else tensor.layout
+        made.layout = Layout.PERMUTED if tensor.layout in (Layout.TRANSPOSED, Layout.CHANNELS_LAST) else tensor.layout
         return made
 
     def copy() -> TensorValue:
@@ -185,6 +193,7 @@ def reshaped(m: Machine, tensor: TensorValue, operation: str, rank: int | None, 
 
     if not is_strided(tensor) or merges is False:
         return view()
+    merges = merges and tensor.layout is not Layout.CHANNELS_LAST  # its height and width merge in place
     return copy() if merges else maybe(m, f"`{operation}` returns a view", view(), copy())
 
 
@@ -214,86 +223,6 @@ def flatten(m: Machine, args: Args) -> Value:
     return each_tensor(m, receiver(m, args), flat)
 
 
-@tensor_method("contiguous")
-def _contiguous(m: Machine, args: Args) -> Value:
-    return each_tensor(
-        m, receiver(m, args), lambda t: copy_of(m, t, "contiguous") if is_strided(t) or args.keywords else t
-    )
-
-
-def converted(m: Machine, tensor: TensorValue, operation: str, dtype: DType | None, moves: bool = False) -> Value:
-    """Tensors are taken to have their family's usual dtype, and those in a graph to be on the model's device."""
-
-    def copy() -> TensorValue:
-        made = copy_of(m, tensor, operation, dtype.family if dtype else None)
-        made.layout = Layout.DENSE if tensor.layout is Layout.SLICED else tensor.layout
-        return made
-
-    in_graph = tensor.base.needs or tensor.origin().relation != "result"
-    if dtype is not None:
-        family = tensor.family or ("float" if tensor.base.needs else None)
-        if not dtype.usual or (dtype.family and family and dtype.family != family):
-            return copy()
-        if family is None or (dtype.family is None and family != "float"):
-            return maybe(m, f"`{operation}` returns its input", tensor, copy())
-    if moves and (not in_graph or (tensor.base.leaf and not tensor.is_parameter)):
-        return maybe(m, f"`{operation}` returns its input", tensor, copy())
-    return tensor
-
-
-@tensor_method("type")
-def _type(m: Machine, args: Args) -> Value:
-    cls = args.get(1, "dtype")
-    if isinstance(cls, Class) and isinstance(dtype := cls.members.get("dtype"), DType):
-        return _to(m, Args([args.at(0), dtype]))
-    return _to(m, Args([args.at(0)], {"dtype": cls})) if cls else m.plain()
-
-
-@tensor_method("to", "type_as")
-def _to(m: Machine, args: Args) -> Value:
-    dtype, moves = None, False
-    given = [(None, value) for value in args.positional[1:]] + list(args.keywords.items())
-    for keyword, value in given:
-        first = options_of(value)[0][1].now(m)
-        if isinstance(first, DType):
-            dtype = first if len(options_of(value)) == 1 else USUAL[None]
-        elif isinstance(first, TensorValue) or is_likely(first):
-            dtype = USUAL[first.family if isinstance(first, TensorValue) else None]
-        elif keyword == "dtype" or (isinstance(first, Unknown) and "type" in first.label):
-            dtype = USUAL[None] if first is not NONE else None
-        elif keyword == "copy" and constant(first):
-            dtype = DType(dtype.family if dtype else None, usual=False)
-        elif keyword in (None, "device"):
-            moves = constant(first) != "cpu" and not isinstance(first, Device)
-    return each_tensor(m, receiver(m, args), lambda tensor: converted(m, tensor, "to", dtype, moves))
-
-
-def _cast(name: str, dtype: Value | None) -> None:
-    assert dtype is None or isinstance(dtype, DType)
-
-    @tensor_method(name)
-    def cast(m: Machine, args: Args) -> Value:
-        return each_tensor(m, receiver(m, args), lambda tensor: converted(m, tensor, name, dtype, moves=name == "cuda"))
-
-
-for _name in (
-    "float",
-    "double",
-    "half",
-    "bfloat16",
-    "long",
-    "int",
-    "short",
-    "bool",
-    "cfloat",
-    "cpu",
-    "cuda",
-    "pin_memory",
-):
-    _cast(_name, DTYPES.get(_name))
-_cast("byte", DTYPES["uint8"])
-
-
 @tensor_method("detach")
 def detach(m: Machine, args: Args) -> Value:
     return each_tensor(m, receiver(m, args), tape_of(m).detach)
@@ -307,7 +236,11 @@ def uncounted_alias(m: Machine, tensor: TensorValue, how: Literal["data", "numpy
 
 def _set_data(m: Machine, tensor: TensorValue, value: Value) -> None:
     """A saved leaf is kept as itself, so backward reads the new data."""
-    moved = any(other.memory is tensor.memory for _, other in operand_of(m, value))
+    given = operand_of(m, value)
+    moved = any(other.memory is tensor.memory for _, other in given)
+    if given:
+        tensor.dtype = selected(m.logic, m.path, dtype_of(m, given), tensor.dtype)
+        tensor.device = selected(m.logic, m.path, device_of(m, given), tensor.device)
     if tensor.base.leaf and not moved:
         action = Action(m.here(), "library", "data", uncounted="data", unrecorded=True)
         tape_of(m).write([(TRUE, tensor)], action)
@@ -368,6 +301,7 @@ def from_numpy(m: Machine, args: Args) -> Value:
     if isinstance(array, Array):
         return uncounted_alias(m, array.tensor, "numpy")
     made = fresh(m, "from_numpy")
+    made.dtype, made.device = array_dtype(m), CPU
     if isinstance(array, Foreign):
         array.became = array_over(m, made)
     return made

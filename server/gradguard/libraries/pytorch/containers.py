@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from gradguard.autograd.tensors import Action
-from gradguard.interpreter.choices import Choice, either_value, present_part
+from gradguard.interpreter.choices import Choice, boolean, either_value, present_part
 from gradguard.interpreter.loops import iterate
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import ATTRIBUTE_SET, ITEM_AS_ATTRIBUTE, Class, Instance
 from gradguard.interpreter.sequences import Sequence
-from gradguard.interpreter.values import MISSING, NONE, Args, Const, Slice, Value, constant
+from gradguard.interpreter.values import MISSING, NO, NONE, YES, Args, Const, Slice, Value, constant, integer
 from gradguard.libraries.python.containers import MAPPING_METHODS, SEQUENCE_METHODS
 from gradguard.libraries.pytorch.modules import MODULE, members, module_method, rewrite, state_of
 from gradguard.libraries.pytorch.run import run_of
@@ -178,11 +180,36 @@ def _run_distributed(m: Machine, wrapper: Instance, args: Args) -> Value:
     run = run_of(m)
     broadcasts = constant(wrapper.attributes.get("broadcast_buffers"), True)
     if broadcasts and run.version and run.version <= LAST_WITH_COUNTED_BROADCAST:
-        # A forward without grad turns the broadcast off for the next one.
+        # A forward without grad, or under `no_sync`, turns the broadcast off for the next one.
         due = wrapper.attributes.get("<due>", Const(True)).truth(m)
         action = Action(m.here(), "library", "DistributedDataParallel", builder=wrapper.site, unrecorded=True)
         rewrite(
             m, [(name, buffer, m.logic.both(cond, due)) for name, buffer, cond in state_of(m, wrapper, False)], action
         )
-        wrapper.attributes["<due>"] = Const(bool(run.tape.grad_enabled))
+        syncs = wrapper.attributes.get("require_backward_grad_sync", YES).truth(m)
+        wrapper.attributes["<due>"] = boolean(
+            m, m.logic.select(m.path, m.logic.both(run.tape.grad_enabled, syncs), due)
+        )
     return _run_wrapped(m, wrapper, args) or NONE
+
+
+class _NoSync(Value):
+    def __init__(self, wrapper: Instance) -> None:
+        self.wrapper = wrapper
+
+    def within(self, m: Machine, body: Callable[[Value], None]) -> None:
+        attributes = self.wrapper.attributes
+        outer, attributes["require_backward_grad_sync"] = attributes.get("require_backward_grad_sync", YES), NO
+        try:
+            body(NONE)
+        finally:
+            attributes["require_backward_grad_sync"] = outer
+
+
+module_method("no_sync", cls=DISTRIBUTED)(lambda m, wrapper, args: _NoSync(wrapper))
+
+
+def join_group(m: Machine, args: Args) -> Value:
+    """`init_process_group`."""
+    run_of(m).processes = integer(args.get(3, "world_size"))
+    return NONE

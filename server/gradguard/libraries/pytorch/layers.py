@@ -6,19 +6,20 @@ import ast
 from functools import cache
 
 from gradguard.autograd.tensors import Action, Hazard, Node, Saved, Write
-from gradguard.interpreter.choices import Choice, either_value
+from gradguard.interpreter.choices import Choice, boolean, either_value
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class, Instance
-from gradguard.interpreter.values import NONE, Args, Const, Native, Value
+from gradguard.interpreter.values import NONE, Args, Const, Native, Value, is_none
 from gradguard.libraries import table
 from gradguard.libraries.pytorch.aliasing import flatten
 from gradguard.libraries.pytorch.calls import bind
-from gradguard.libraries.pytorch.modules import MODULE, module_method
+from gradguard.libraries.pytorch.devices import device_given, device_of, is_on
+from gradguard.libraries.pytorch.dtypes import dtype_given, usual_dtype
+from gradguard.libraries.pytorch.modules import MODULE, descendants, is_module, module_method
 from gradguard.libraries.pytorch.operations import apply, call_named
 from gradguard.libraries.pytorch.run import run_of, tape_of
-from gradguard.libraries.pytorch.tensors import fresh, parameter
-from gradguard.libraries.shelves import first_argument
+from gradguard.libraries.pytorch.tensors import fresh, operand_of, parameter
 from gradguard.libraries.stub_modules import stub
 
 _TWO_SIDED = ("kernel_size", "stride", "padding", "dilation", "output_padding", "normalized_shape")
@@ -36,7 +37,7 @@ def layer_class(name: str) -> Class | None:
         convolve = f"torch.nn.functional.{name.lower()}"
         module_method("_conv_forward", cls=cls)(lambda m, module, args: call_named(m, convolve, *args.positional))
     if name == "SyncBatchNorm":
-        cls.members["convert_sync_batchnorm"] = Native(first_argument)
+        cls.members["convert_sync_batchnorm"] = Native(_synchronised)
     if "RNNBase" in layer.bases:
         module_method("flatten_parameters", cls=cls)(_flatten_parameters)
     return cls
@@ -73,9 +74,12 @@ def _initialise(m: Machine, layer: table.Layer, module: Instance, args: Args) ->
     attributes.update(settings)
     run_of(m).modules_built += 1
     if "padding_mode" in settings or "normalized_shape" in settings or "kernel_size" in settings:
+        attributes.update({f"self.{name}": settings[name] for name in _TWO_SIDED if name in settings})
         attributes.update(
             {name: m.plain() for name in _TWO_SIDED if isinstance(settings.get(name), Const) and name != "padding"}
         )
+    dtype = run_of(m).default_dtype if is_none(settings.get("dtype")) else dtype_given(m, settings["dtype"])
+    device = device_given(m, settings.get("device"), run_of(m).default_device)
     for state in layer.state:
         present = TRUE
         for setting in state.needs:
@@ -87,6 +91,8 @@ def _initialise(m: Machine, layer: table.Layer, module: Instance, args: Args) ->
         else:
             tensor = fresh(m, layer.name, state.family, state.rank)
             tensor.relation = "buffer"
+        tensor.dtype, tensor.device = dtype if state.family == "float" else usual_dtype(m, state.family), device
+        run_of(m).as_state(tensor)
         *path, last = state.name.split(".")
         owner = module
         for name in path:
@@ -108,9 +114,24 @@ def _forward(m: Machine, layer: table.Layer, module: Instance, args: Args) -> Va
         if isinstance(first, Choice) and any(map(_is_packed, first.parts())):
             return first.each(m, lambda option: _forward(m, layer, module, Args([option, args.at(1, "hx")])))
         if _is_packed(first):
+            on_cuda = boolean(m, is_on(m, device_of(m, operand_of(m, module.attributes.get("weight_ih_l0"))), "cuda"))
             plain = Native(lambda m, inner: apply(m, layer.forward, inner, module))
-            return stub(m, "packing").attribute(m, "run_recurrent").call(m, Args([plain, first, args.at(1, "hx")]))
+            return (
+                stub(m, "packing")
+                .attribute(m, "run_recurrent")
+                .call(m, Args([plain, first, args.at(1, "hx"), on_cuda]))
+            )
     return apply(m, layer.forward, args, module)
+
+
+def _synchronised(m: Machine, args: Args) -> Value:
+    """`convert_sync_batchnorm`, which keeps each layer's parameters and buffers."""
+    module, synchronised = args.at(0, "module"), layer_class("SyncBatchNorm")
+    for option in module.parts() if isinstance(module, Choice) else [module]:
+        for _, held, _ in descendants(m, option) if isinstance(option, Instance) and is_module(option) else ():
+            if isinstance(held, Instance) and synchronised and base_class("_BatchNorm") in held.cls.mro:
+                held.cls = synchronised
+    return module
 
 
 def _is_packed(value: Value) -> bool:

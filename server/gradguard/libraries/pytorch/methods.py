@@ -11,9 +11,10 @@ from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, YES, Args, Bound, Const, Method, Value, is_none
 from gradguard.libraries import table
 from gradguard.libraries.pytorch.aliasing import receiver
-from gradguard.libraries.pytorch.dtypes import USUAL, Device
+from gradguard.libraries.pytorch.devices import device_value, is_on
+from gradguard.libraries.pytorch.dtypes import NOT_SHOWN, dtype_value
 from gradguard.libraries.pytorch.operations import call_named, native
-from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.run import run_of, shared_answer, tape_of
 from gradguard.libraries.pytorch.shapes import Shape
 from gradguard.libraries.pytorch.tensors import (
     METHODS,
@@ -52,23 +53,16 @@ def shape_of(m: Machine, tensor: TensorValue) -> Value:
     return tensor.extras["<shape>"]
 
 
-def model_device(m: Machine) -> Value:
-    notes = m.phase(TENSOR).notes
-    return notes.get("device") or notes.setdefault("device", Device("a device", None, plain=True))
-
-
-def machine_answer(m: Machine, question: str) -> Value:
-    """One answer for the whole run, such as whether there is a GPU."""
-    answers = run_of(m).answers
-    if question not in answers:
-        answers[question] = m.undecided()
-    return boolean(m, answers[question])
+def _is_cuda(m: Machine, tensor: TensorValue) -> Value:
+    unseen = is_on(m, tensor.device, None)
+    answer = unseen and m.logic.both(unseen, shared_answer(m, "branch", "the tensors are on a GPU"))
+    return boolean(m, m.logic.either(is_on(m, tensor.device, "cuda"), answer))
 
 
 def _grad(m: Machine, tensor: TensorValue) -> Value:
     if tensor.grad is None:
         tensor.grad = fresh(m, "grad", "float", tensor.rank)
-        tensor.grad.inference = FALSE
+        tensor.grad.inference, tensor.grad.dtype, tensor.grad.device = FALSE, tensor.dtype, tensor.device
     assert isinstance(tensor.grad, TensorValue)
     # With no backward in view, the caller ran it.
     return (
@@ -94,9 +88,9 @@ def _set_requires_grad(m: Machine, tensor: TensorValue, value: Value) -> None:
 PROPERTIES.update(
     shape=shape_of,
     ndim=lambda m, tensor: shape_of(m, tensor).length(m),
-    dtype=lambda m, tensor: USUAL[tensor.family],
-    device=lambda m, tensor: model_device(m),
-    is_cuda=lambda m, tensor: machine_answer(m, "cuda"),
+    dtype=lambda m, tensor: dtype_value(m, tensor.dtype, tensor.family),
+    device=lambda m, tensor: device_value(m, tensor.device),
+    is_cuda=_is_cuda,
     requires_grad=lambda m, tensor: boolean(m, m.undecided() if tensor.lost else tensor.base.needs),
     is_leaf=lambda m, tensor: boolean(m, m.logic.either(tensor.leaf, m.logic.negate(tensor.base.needs))),
     grad_fn=lambda m, tensor: either_value(m, m.logic.without(tensor.base.needs, tensor.leaf), m.plain(), NONE),
@@ -116,7 +110,7 @@ tensor_method("dim", "ndimension")(
     lambda m, args: each_tensor(m, receiver(m, args), lambda t: shape_of(m, t).length(m))
 )
 tensor_method("is_inference")(lambda m, args: each_tensor(m, receiver(m, args), lambda t: boolean(m, t.inference)))
-tensor_method("new")(lambda m, args: fresh(m, "new"))
+tensor_method("new")(lambda m, args: call_named(m, "Tensor.new_empty", args.at(0), m.plain()))
 
 
 @tensor_method("size")
@@ -140,7 +134,7 @@ def _is_contiguous(m: Machine, args: Args) -> Value:
 
 @tensor_method("is_floating_point")
 def is_floating_point(m: Machine, args: Args) -> Value:
-    return each_tensor(m, receiver(m, args), lambda tensor: USUAL[tensor.family].attribute(m, "is_floating_point"))
+    return each_tensor(m, receiver(m, args), lambda tensor: NOT_SHOWN[tensor.family].attribute(m, "is_floating_point"))
 
 
 @tensor_method("requires_grad_")
@@ -165,6 +159,7 @@ def _deep_copy(m: Machine, args: Args) -> Value:
     def copied(tensor: TensorValue) -> Value:
         made = fresh(m, tensor.operation, tensor.family, tensor.rank)
         made.is_parameter, made.relation = tensor.is_parameter, tensor.origin().relation
+        made.dtype, made.device = tensor.dtype, tensor.device
         if tensor.leaf:
             tape_of(m).require_grad(made, tensor.leaf)
         return made
@@ -245,15 +240,3 @@ def update(m: Machine, operator: str, left: Value, right: Value) -> Value | None
         return None
     call_named(m, f"Tensor.__i{operator}__", left, right)
     return left
-
-
-def new_tensor(m: Machine, args: Args, name: str, family: str | None = None) -> Value:
-    """`torch.tensor` and its kin copy the data and drop the graph."""
-    data, dtype = args.at(0, "data"), args.get(None, "dtype")
-    held = {type(part.value) for part in (data, *data.parts()) if isinstance(part, Const)}
-    literal = "float" if float in held else "int" if held == {int} else "bool" if held == {bool} else None
-    made = fresh(m, name, getattr(dtype, "family", None) if dtype else family or literal)
-    made.rank = 0 if isinstance(data, Const) and name == "tensor" else None
-    if wanted := args.get(None, "requires_grad"):
-        tape_of(m).require_grad(made, wanted.truth(m))
-    return made

@@ -6,10 +6,9 @@ from collections.abc import Callable
 
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
-from gradguard.interpreter.values import NONE, YES, Args, Native, Value, constant
+from gradguard.interpreter.values import NONE, YES, Args, Native, Value
 from gradguard.libraries.python.contexts import Managed
-from gradguard.libraries.pytorch.methods import machine_answer
-from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.run import tape_of
 
 
 class GradMode(Value):
@@ -70,29 +69,3 @@ def set_grad_enabled(m: Machine, args: Args) -> Value:
     mode = GradMode(wanted, before=tape.grad_enabled)
     tape.grad_enabled = m.logic.select(m.path, wanted, tape.grad_enabled)
     return mode
-
-
-class Autocast(Value):
-    def __init__(self, m: Machine, enabled: Value, device: Value | None) -> None:
-        # For a GPU that is not there, it does nothing.
-        has_device = TRUE if constant(device) == "cpu" else machine_answer(m, "cuda").truth(m)
-        self.enabled = m.logic.both(enabled.truth(m), has_device)
-
-    def within(self, m: Machine, body: Callable[[Value], None]) -> None:
-        run = run_of(m)
-        outer, run.autocast = run.autocast, (self.enabled, run.tape.clock)
-        try:
-            body(NONE)
-        finally:
-            run.autocast = outer
-
-    def call(self, m: Machine, args: Args) -> Value:
-        return Managed(self, args.at(0))
-
-
-def autocast(m: Machine, args: Args) -> Value:
-    return Autocast(m, args.at(2, "enabled", YES), args.get(0, "device_type"))
-
-
-def cuda_autocast(m: Machine, args: Args) -> Value:
-    return Autocast(m, args.at(0, "enabled", YES), None)

@@ -21,6 +21,7 @@ from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, operan
 from gradguard.libraries.shelves import do_nothing, first_argument, foreign, method, plain_result
 
 MODULE = Class("Module", members={"training": YES})
+_PERSISTENT = "<persistent>"
 Named = tuple[str, Value, Cond]
 ModuleCode = Callable[[Machine, Instance, Args], Value | None]
 
@@ -78,7 +79,7 @@ def state_of(m: Machine, module: Instance, parameters: bool, recurse: bool = Tru
         for name, value, cond in members(m, owner):
             if parameters and isinstance(value, Unknown) and not value.plain and not value.sources:
                 value = weights_of(m, value)
-            if isinstance(value, TensorValue) and (value.is_parameter if parameters else value.relation == "buffer"):
+            if isinstance(value, TensorValue) and is_state(value) and value.is_parameter == parameters:
                 found.setdefault(value, (f"{prefix}.{name}" if prefix else name, value, m.logic.both(outer, cond)))
     return list(found.values())
 
@@ -95,9 +96,7 @@ _listing("children", lambda m, module, args: [named for named in members(m, modu
 _listing("parameters", lambda m, module, args: state_of(m, module, True, constant(args.get(None, "recurse"), True)))
 _listing("buffers", lambda m, module, args: state_of(m, module, False, constant(args.get(None, "recurse"), True)))
 method(MODULE, "__init__", "reset_parameters", "compile", "register_backward_hook")(do_nothing)
-method(MODULE, "to", "cuda", "cpu", "float", "double", "half", "bfloat16", "type", "share_memory", "to_empty")(
-    first_argument
-)
+method(MODULE, "share_memory")(first_argument)
 method(MODULE, "extra_repr", "_get_name", "register_load_state_dict_post_hook", "_register_load_state_dict_pre_hook")(
     plain_result
 )
@@ -171,11 +170,22 @@ def _add(m: Machine, module: Instance, args: Args) -> None:
 
 @module_method("register_buffer")
 def _register_buffer(m: Machine, module: Instance, args: Args) -> None:
-    value = args.at(1, "tensor")
+    set_named(m, module, args.at(0, "name"), as_buffer(m, args.after(1)))
+
+
+def as_buffer(m: Machine, args: Args) -> Value:
+    value = args.get(0, "tensor") or args.at(0, "data")
     for _, tensor in operand_of(m, value, certain=True, differentiable=False):
-        if tensor.parent is None and not tensor.base.needs:
-            tensor.relation = "buffer"
-    set_named(m, module, args.at(0, "name"), value.now(m))
+        if not tensor.base.needs and isinstance(tensor, TensorValue):
+            run_of(m).as_state(tensor)
+            tensor.relation = "buffer" if tensor.parent is None else tensor.relation
+            tensor.set_attribute(m, _PERSISTENT, args.at(1, "persistent", YES))
+    return value.now(m)
+
+
+def is_state(tensor: TensorValue) -> bool:
+    """A parameter or a buffer."""
+    return tensor.is_parameter or tensor.relation == "buffer" or _PERSISTENT in (tensor.extras or ())
 
 
 @module_method("get_submodule", "get_parameter", "get_buffer")
@@ -242,7 +252,11 @@ def _zero_grad(m: Machine, module: Instance, args: Args) -> None:
 
 
 def _all_state(m: Machine, module: Instance) -> list[Named]:
-    return state_of(m, module, True) + state_of(m, module, False)
+    """What the state dict holds."""
+    return state_of(m, module, True) + [
+        (name, buffer, m.logic.both(cond, (getattr(buffer, "extras", None) or {}).get(_PERSISTENT, YES).truth(m)))
+        for name, buffer, cond in state_of(m, module, False)
+    ]
 
 
 @module_method("state_dict")

@@ -12,15 +12,17 @@ from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NO, NONE, YES, Args, Const, Native, Value, is_none
 from gradguard.libraries.python.containers import collected
 from gradguard.libraries.python.contexts import Transparent
-from gradguard.libraries.pytorch import aliasing, containers, engine, modes
+from gradguard.libraries.pytorch import aliasing, autocast, containers, engine, factories, modes, trees
+from gradguard.libraries.pytorch.conversions import MEMORY_FORMATS, TYPED
 from gradguard.libraries.pytorch.data import DATA
-from gradguard.libraries.pytorch.dtypes import DTYPES, USUAL
+from gradguard.libraries.pytorch.devices import DEVICE, has_gpu
+from gradguard.libraries.pytorch.dtypes import DTYPES, dtype_value
 from gradguard.libraries.pytorch.layers import layer_class
-from gradguard.libraries.pytorch.methods import is_floating_point, machine_answer, new_tensor
-from gradguard.libraries.pytorch.modules import MODULE
+from gradguard.libraries.pytorch.methods import is_floating_point
+from gradguard.libraries.pytorch.modules import MODULE, as_buffer
 from gradguard.libraries.pytorch.operations import native
 from gradguard.libraries.pytorch.optimizers import OPTIMIZER, SCALER, optimizer_named
-from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import (
     METHODS,
     PARAMETER,
@@ -34,15 +36,6 @@ from gradguard.libraries.shelves import Shelf, as_decorator, do_nothing, first_a
 from gradguard.libraries.stub_modules import stub
 
 Fallback = Callable[[Machine, str], Value | None]
-_TYPED = {
-    "Float": "float",
-    "Double": "float",
-    "Half": "float",
-    "Long": "int",
-    "Int": "int",
-    "Byte": "int",
-    "Bool": "bool",
-}
 
 
 def _operations(prefix: str) -> Fallback:
@@ -57,7 +50,7 @@ def _top_level(m: Machine, name: str) -> Value | None:
     if name == "distributions":
         return stub(m, "distributions")
     settings = name.startswith(("set_", "get_", "use_", "are_", "is_", "_assert", "_check")) or name.endswith(
-        ("seed", "__", "_format", "_last")
+        ("seed", "__")
     )
     return native(f"torch.{name}") or (foreign(name) if settings else None)
 
@@ -65,20 +58,28 @@ def _top_level(m: Machine, name: str) -> Value | None:
 TORCH = Shelf("torch", _top_level)
 TORCH.members.update(DTYPES, Tensor=TENSOR, torch=TORCH, inf=Const(float("inf")), pi=Const(3.141592653589793))
 TORCH.add(Class("Size", factory=lambda m, cls, args: collected(m, args.get(0), "tuple")), "Size")
-for _name in ("strided", "sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged"):
+for _name in (
+    "strided",
+    "sparse_coo",
+    "sparse_csr",
+    "sparse_csc",
+    "sparse_bsr",
+    "sparse_bsc",
+    "jagged",
+    *MEMORY_FORMATS,
+):
     TORCH.add(Const(_name), _name)
 TORCH.add(Class("dtype"), "dtype")
-TORCH.add(
-    Class("device", factory=lambda m, cls, args: args.at(0) if isinstance(args.at(0), Const) else m.plain()), "device"
-)
+TORCH.add(DEVICE, "device")
 TORCH.function("finfo", "iinfo", "Generator", "save")(lambda m, args: foreign())
-TORCH.function("get_default_dtype")(lambda m, args: USUAL["float"])
+TORCH.function("get_default_dtype")(lambda m, args: dtype_value(m, run_of(m).default_dtype, "float"))
 TORCH.function("is_tensor")(lambda m, args: boolean(m, args.at(0).instance_of(m, TENSOR)))
 TORCH.function("is_floating_point")(is_floating_point)
 TORCH.function("is_grad_enabled")(lambda m, args: boolean(m, tape_of(m).grad_enabled))
 TORCH.function("is_inference_mode_enabled")(lambda m, args: boolean(m, tape_of(m).inference_mode))
-TORCH.function("is_autocast_enabled")(lambda m, args: NO)
-TORCH.function("tensor")(lambda m, args: new_tensor(m, args, "tensor"))
+TORCH.function("is_autocast_enabled")(autocast.is_enabled)
+TORCH.function("get_autocast_dtype", "get_autocast_gpu_dtype")(autocast.lower_dtype)
+TORCH.function("tensor")(factories.tensor)
 TORCH.function("from_numpy")(aliasing.from_numpy)
 TORCH.function("compile")(lambda m, args: args.get(0, "model") or Native(first_argument))
 TORCH.members.update({name: METHODS[name] for name in ("reshape", "flatten", "ravel", "detach", "detach_")})
@@ -86,14 +87,14 @@ for _name in ("linalg", "fft", "special"):
     TORCH.child(_name, _operations(f"torch.{_name}"))
 for _name in ("backends", "random", "profiler", "mps", "xpu", "version", "testing", "__config__"):
     TORCH.child(_name, _harmless)
-TENSOR.factory = lambda m, cls, args: new_tensor(m, args, "Tensor", "float")
+TENSOR.factory = factories.legacy_tensor
 
 _MODES = {
     name: Native(getattr(modes, name)) for name in ("no_grad", "enable_grad", "inference_mode", "set_grad_enabled")
 }
 _TRANSPARENT = Native(lambda m, args: Transparent())
 _AMP = {
-    "autocast": Native(modes.autocast),
+    "autocast": Native(autocast.autocast),
     "GradScaler": SCALER,
     "custom_fwd": Native(as_decorator),
     "custom_bwd": Native(as_decorator),
@@ -101,20 +102,15 @@ _AMP = {
 TORCH.members.update(_MODES | _AMP)
 TORCH.child("amp", _harmless).members.update(_AMP)
 CUDA = TORCH.child("cuda", _harmless)
-CUDA.child("amp", _harmless).members.update(_AMP, autocast=Native(modes.cuda_autocast))
-CUDA.function("is_available")(lambda m, args: machine_answer(m, "cuda"))
-for _prefix, _family in _TYPED.items():
-    _cls = Class("Tensor", factory=lambda m, cls, args, family=_family: new_tensor(m, args, "Tensor", family))  # type: ignore[misc]
-    _cls.members["dtype"] = DTYPES.get(_prefix.lower(), DTYPES["uint8"])
-    TORCH.add(CUDA.add(_cls, f"{_prefix}Tensor"), f"{_prefix}Tensor")
-
-
-@TORCH.function("as_tensor", "asarray")
-def _as_tensor(m: Machine, args: Args) -> Value:
-    data = args.at(0, "data")
-    if not isinstance(data, Unknown) and operand_of(m, data):
-        return METHODS["to"].call(m, args) if len(args.values()) > 1 else data
-    return new_tensor(m, args, "as_tensor")
+CUDA.child("amp", _harmless).members.update(_AMP, autocast=autocast.autocast_on("cuda"))
+TORCH.child("cpu", _harmless).child("amp", _harmless).members.update(_AMP, autocast=autocast.autocast_on("cpu"))
+CUDA.function("is_available")(has_gpu)
+for _prefix in TYPED:
+    for _shelf in (TORCH, CUDA):
+        _shelf.add(factories.typed_class(f"{_shelf.name}.{_prefix}Tensor"), f"{_prefix}Tensor")
+for _name in ("set_default_dtype", "set_default_device", "set_default_tensor_type", "as_tensor"):
+    TORCH.function(_name)(getattr(factories, _name))
+TORCH.function("asarray")(factories.as_tensor)
 
 
 # Code is analysed as it runs eagerly, not while it is traced, scripted or exported.
@@ -153,6 +149,7 @@ def _leaf_over(m: Machine, data: Value, needs: Value, is_parameter: bool) -> Val
                 None,
                 "float",
             )
+            run_of(m).as_state(leaf)
         tape.require_grad(leaf, wanted)
         return leaf
 
@@ -176,7 +173,7 @@ NN.members.update(
 )
 NN.members.update(ModuleDict=containers.MODULE_DICT, ParameterDict=containers.PARAMETER_DICT)
 NN.members.update(ParameterList=containers.PARAMETER_LIST, DataParallel=containers.DATA_PARALLEL)
-NN.members.update(DistributedDataParallel=containers.DISTRIBUTED, Buffer=Native(first_argument))
+NN.members.update(DistributedDataParallel=containers.DISTRIBUTED, Buffer=Native(as_buffer))
 NN.add(
     NN, "modules", "parameter", "parallel", "module", "container", "batchnorm", "conv", "linear", "loss", "activation"
 )
@@ -209,6 +206,7 @@ OPTIM.child("lr_scheduler", _harmless)
 UTILS = TORCH.child("utils")
 UTILS.add(DATA, "data")
 UTILS.child("tensorboard", _harmless)
+UTILS.child("_pytree").function("tree_map_only")(trees.tree_map_only)
 UTILS.child("checkpoint").members.update(
     checkpoint=Native(engine.checkpoint), checkpoint_sequential=Native(engine.checkpoint_sequential)
 )
@@ -230,4 +228,4 @@ def _process(m: Machine, args: Args) -> Value:
     return Native(do_nothing, {"start": start, "join": Native(do_nothing)})
 
 
-TORCH.child("distributed", _harmless)
+TORCH.child("distributed", _harmless).function("init_process_group")(containers.join_group)

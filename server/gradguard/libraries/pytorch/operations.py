@@ -7,35 +7,33 @@ import re
 from functools import cache
 
 from gradguard.autograd.digest import viewed
-from gradguard.autograd.tensors import Action, CallForm, Hazard, Node, Operand, Write, WriteForm
+from gradguard.autograd.tensors import Action, CallForm, Hazard, Node, Write, WriteForm
 from gradguard.interpreter.choices import Choice, either_value
-from gradguard.interpreter.conditions import FALSE, TRUE
+from gradguard.interpreter.conditions import FALSE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence, items_of
 from gradguard.interpreter.values import NONE, Args, Const, Flag, Native, Value, constant, integer, is_none
 from gradguard.libraries import table
-from gradguard.libraries.facts import Behaviour, Nesting, Result, Saved
+from gradguard.libraries.facts import Behaviour, Nesting, Result
 from gradguard.libraries.python.records import named_tuple_class
 from gradguard.libraries.pytorch.calls import Call
-from gradguard.libraries.pytorch.dtypes import family_of
+from gradguard.libraries.pytorch.dtypes import FAMILIES, family_of
+from gradguard.libraries.pytorch.placement import Placement
 from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.saving import Saving
 from gradguard.libraries.pytorch.shapes import Pieces, describe_result, describe_view, lay_out_like
 from gradguard.libraries.pytorch.strides import (
     ATTENTION,
     check_overlap,
     copies_onto_itself,
     drop_plain_mask,
-    is_cast,
-    is_kept,
-    takes_fused_path,
 )
 from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh, operand_of
 
 _SAME_VALUES = {"truediv": "div", "multiply": "mul", "subtract": "sub", "divide": "div", "true_divide": "div"}
 _SAME_VALUES |= dict.fromkeys(("masked_fill", "where", "setitem"), "select")
 _COMPOSITE = re.compile(r"(?i)cell|lstm|gru|rnn|attention|transformer|loss|entropy|_div|cosine|dist|einsum|bilinear")
-_FAMILIES = ("bool", "int", None, "float", "complex")  # in the order of promotion
 
 
 @cache
@@ -90,7 +88,7 @@ def apply(m: Machine, operation: table.Operation, args: Args, layer: Instance | 
         if digest := tape_of(m).digest:
             digest.observe(call.operand("input"))
         return m.plain()
-    return _Application(m, name, call, behaviour, _call_form(m, operation.name, layer)).run()
+    return _Application(m, name, call, behaviour, _call_form(m, operation.name, layer), operation.name).run()
 
 
 def _call_form(m: Machine, name: str, layer: Instance | None) -> CallForm:
@@ -101,18 +99,18 @@ def _call_form(m: Machine, name: str, layer: Instance | None) -> CallForm:
 
 
 class _Application:
-    __slots__ = ("as_probed", "behaviour", "call", "called_as", "m", "name", "node", "results", "tape")
+    __slots__ = ("behaviour", "call", "called_as", "m", "name", "node", "placement", "results", "row", "tape")
 
-    def __init__(self, m: Machine, name: str, call: Call, behaviour: Behaviour, called_as: CallForm) -> None:
-        self.called_as = called_as
+    def __init__(self, m: Machine, name: str, call: Call, behaviour: Behaviour, called_as: CallForm, row: str) -> None:
+        self.called_as, self.row = called_as, row
         self.m, self.name, self.call, self.behaviour, self.tape = m, name, call, behaviour, tape_of(m)
-        self.as_probed = takes_fused_path(m, call) if name == ATTENTION else TRUE
         self.node: Node | None = None
         self.results: dict[int, Value] = {}
 
     def run(self) -> Value:
         m, call, behaviour, tape = self.m, self.call, self.behaviour, self.tape
         sources = [(call.places.get(slot), call.operand(slot)) for slot in behaviour.grad_from]
+        self.placement = Placement(m, self.row, call, behaviour)
         for slot in behaviour.unrecorded:
             self._write(slot, None)
         first = behaviour.results[0] if behaviour.results else None
@@ -123,9 +121,9 @@ class _Application:
             node.builder, node.called_as = call.layer.site if call.layer else None, self.called_as
             node.composite = _is_composite(self.name)
             node.holds = node.when if behaviour.frees else FALSE
-        for saved in behaviour.saves:
-            if isinstance(saved.what, str):
-                self._save(saved, call.operand(saved.what, saved.what in behaviour.grad_from), saved.what)
+        saving = Saving(m, self.name, node, call, behaviour, self.placement) if node else None
+        if saving:
+            saving.save_arguments()
         content = self._content() if tape.digest else None
         for slot in behaviour.writes:
             if slot not in behaviour.unrecorded:
@@ -136,9 +134,8 @@ class _Application:
         if not is_none(out) and operand_of(m, out, certain=True):
             return self._into(out or NONE, content)
         result = self._nested(behaviour.nesting)
-        for saved in behaviour.saves if node else ():
-            if isinstance(saved.what, int):
-                self._save(saved, operand_of(m, self._result(saved.what)), "result")
+        if saving:
+            saving.save_results(self._result)
         return result
 
     def _content(self) -> frozenset[int] | None:
@@ -152,29 +149,6 @@ class _Application:
             return viewed(digest.of(call.operand("input")))
         operands, numbers = [call.operand(slot) for slot in sorted(slots)], map(constant, call.values.values())
         return digest.computed(_value_name(self.name), operands, numbers) if digest else None
-
-    def _save(self, saved: Saved, operand: Operand, what: str) -> None:
-        node, tape = self.node, self.tape
-        if node is None or not operand:
-            return
-        when = FALSE if saved.if_grad else TRUE
-        for slot in saved.if_grad:
-            when = self.m.logic.either(when, tape.needs(self.call.deciding(slot)))
-        if not when:
-            return
-        argument, when = self.call.places.get(what), self.m.logic.both(when, self.as_probed or TRUE)
-        if run_of(self.m).autocast[0] and what != "result":
-            node.holds = self.m.logic.either(node.holds, when)
-            operand = [
-                (self.m.logic.without(cond, is_cast(self.m, self.name, tensor)), tensor) for cond, tensor in operand
-            ]
-        if not saved.copies_strided:
-            tape.save(node, operand, when, what, argument, saved.sure and bool(self.as_probed))
-            return
-        node.holds = self.m.logic.either(node.holds, when)
-        for cond, tensor in operand:
-            sure = (saved.sure or self.name == "einsum") and is_kept(self.name, self.call, what, tensor)
-            tape.save(node, [(cond, tensor)], when, what, argument, sure and bool(self.as_probed))
 
     def _write(self, slot: str, node: Node | None) -> None:
         m, call, behaviour = self.m, self.call, self.behaviour
@@ -284,6 +258,7 @@ class _Application:
         m, call, tape = self.m, self.call, self.tape
         made = fresh(m, self.name, self._family(result))
         describe_result(made, call, result)
+        self.placement.describe(made, result)
         if self.name == ATTENTION and any(isinstance(saved.what, int) and saved.sure for saved in self.behaviour.saves):
             lay_out_like(made, call.operand("query"))
         if result.differentiable and made.family not in ("int", "bool"):
@@ -307,7 +282,7 @@ class _Application:
         families = [t.family for operand in (call.operands.values() or [call.operand("input")]) for _, t in operand]
         if any(isinstance(value, Const) and isinstance(value.value, float) for value in call.values.values()):
             families.append("float")
-        return max(families, key=_FAMILIES.index, default=None)
+        return max(families, key=FAMILIES.index, default=None)
 
 
 def maybe(m: Machine, text: str, then: Value, otherwise: Value) -> Value:

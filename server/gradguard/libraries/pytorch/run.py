@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, cast
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
+from gradguard.autograd.cases import UNSEEN, Cases, always
 from gradguard.autograd.tape import Tape
-from gradguard.interpreter.conditions import FALSE, Cond
+from gradguard.autograd.tensors import Tensor
+from gradguard.interpreter.conditions import Cond, VariableKind
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
@@ -14,6 +16,15 @@ from gradguard.interpreter.values import Value
 
 if TYPE_CHECKING:
     from gradguard.interpreter.unknowns import Unknown
+
+FLOAT32, CPU = always("float32"), always("cpu")
+
+
+class Region(NamedTuple):
+    """Autocast, for one kind of device."""
+
+    enabled: Cond
+    lower: Cases
 
 
 @dataclass
@@ -26,7 +37,7 @@ class TorchRun:
     plain_inputs: frozenset[str] = frozenset()  # arguments that callers in view only give plain data
     activations: set[str] = field(default_factory=set)  # arguments whose use shows floats, whatever their names say
     assumed_inputs: dict[str, Cond] = field(default_factory=dict)  # when each argument needs grad
-    autocast: tuple[Cond, int] = (FALSE, 0)  # where it is on, and since when
+    autocast: dict[str, Region] = field(default_factory=dict)
     modules_built: int = 0
     called: dict[Class, bool] = field(default_factory=dict)  # modules that ran, and whether ever with grad on
     containers: list[Site] = field(default_factory=list)  # the Sequentials being run
@@ -35,12 +46,22 @@ class TorchRun:
     lost_writes: list[tuple[Site, Unknown]] = field(default_factory=list)
     rnn_uses: dict[Value, Site] = field(default_factory=dict)
     sizes: dict[object, Unknown] = field(default_factory=dict)
-    answers: dict[str, Cond] = field(default_factory=dict)  # to questions about the machine
+    answers: dict[str, Cond] = field(default_factory=dict)  # to questions that the whole run shares
     device: str | None = None  # the `device` setting
     is_script: bool = False
+    gpu_guessed: bool = False  # the code asked whether there is a GPU, and was told yes
+    default_dtype: Cases = FLOAT32
+    default_device: Cases = CPU
+    processes: int | None = 1  # in the distributed group; None if the code does not show it
 
     def place(self, device: str | None, is_script: bool) -> None:
         self.device, self.is_script = device, is_script
+
+    def as_state(self, tensor: Tensor) -> None:
+        """With no script in view, a caller may have moved or cast a module's parameters and buffers."""
+        if not self.is_script:
+            tensor.device = UNSEEN
+            tensor.dtype = UNSEEN if tensor.family == "float" else tensor.dtype
 
 
 class _HasRun(Protocol):
@@ -49,6 +70,14 @@ class _HasRun(Protocol):
 
 def run_of(m: Machine) -> TorchRun:
     return cast(_HasRun, m.libraries).torch
+
+
+def shared_answer(m: Machine, kind: VariableKind, question: str) -> Cond:
+    """One answer for the whole run, which keeps conditions small."""
+    answers = run_of(m).answers
+    if question not in answers:
+        answers[question] = m.undecided(kind, "" if kind == "branch" else question)
+    return answers[question]
 
 
 def tape_of(m: Machine) -> Tape:

@@ -11,13 +11,14 @@ from gradguard.interpreter.frames import Site
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Sequence, sequence
-from gradguard.interpreter.unknowns import Unknown, count
-from gradguard.interpreter.values import LONG, Const, Native, Series, Slice, Value, constant, integer
+from gradguard.interpreter.unknowns import Sample, Unknown, count
+from gradguard.interpreter.values import LONG, Const, Native, Series, Slice, Value, constant, integer, is_none
 from gradguard.libraries.facts import Result
 from gradguard.libraries.pytorch.calls import Call
 from gradguard.libraries.pytorch.run import run_of
 from gradguard.libraries.pytorch.tensors import TensorValue
 
+Sizes = tuple[int | None, ...]
 # Their results keep the order of their input's strides.
 _KEEP_LAYOUT = frozenset(
     [
@@ -43,6 +44,10 @@ _KEEP_LAYOUT = frozenset(
 )
 _SWAPS = frozenset(["transpose", "swapaxes", "swapdims", "t", "T", "mT", "mH", "H", "adjoint"])
 _REORDERS = frozenset(["permute", "movedim", "moveaxis"])
+_CHANNEL_MOVES: dict[tuple[object, ...], Layout] = {
+    (Layout.DENSE, 0, 3, 1, 2): Layout.CHANNELS_LAST,
+    (Layout.CHANNELS_LAST, 0, 2, 3, 1): Layout.DENSE,
+}
 _RANK_CHANGE = {"unsqueeze": 1, "select": -1, "unbind": -1, "view_as_real": 1, "view_as_complex": -1, "diagonal": -1}
 _GAPS = frozenset(
     [
@@ -170,6 +175,31 @@ def rank_given(sizes: Value | None) -> int | None:
     return None
 
 
+def sizes_given(sizes: Value | None) -> Sizes | None:
+    if rank_given(sizes) is None or not isinstance(sizes, Sequence):
+        return None
+    return tuple(None if isinstance(it, Sample) or integer(it) == -1 else integer(it) for it in sizes.items)
+
+
+def _with_one(rank: int | None, sizes: Sizes | None, dim: int | None) -> Sizes | None:
+    """With a new dimension of size one."""
+    if rank is None or dim is None:
+        return None
+    before, at = sizes if sizes and len(sizes) == rank else (None,) * rank, dim % (rank + 1)
+    return (*before[:at], 1, *before[at:])
+
+
+def indexed_sizes(tensor: Tensor, parts: list[Value]) -> Sizes | None:
+    """Of an index that only adds dimensions, such as `[:, None]`."""
+    sizes, rank = tensor.sizes, tensor.rank
+    for dim, part in enumerate(parts):
+        if is_none(part) and rank is not None:
+            sizes, rank = _with_one(rank, sizes, dim), rank + 1
+        elif not (isinstance(part, Slice) and part.constant() == slice(None)):
+            return None
+    return sizes
+
+
 def describe_result(made: Tensor, call: Call, result: Result) -> None:
     if result.keeps_rank:
         first = next(iter(call.operands.values()), None) or call.operand("input")
@@ -186,11 +216,23 @@ def describe_result(made: Tensor, call: Call, result: Result) -> None:
             ):
                 made.layout = first[0][1].layout
     elif "size" in call.values and call.signature.variadic == "size" and not call.spread:
-        made.rank = rank_given(call.values["size"])
+        made.rank, made.sizes = rank_given(call.values["size"]), sizes_given(call.values["size"])
     elif made.operation in ("sum", "mean", "norm", "max", "min", "argmax") and len(call.values) == 1:
         made.rank = 0
     if made.operation.endswith("2d") and call.layer:
         made.rank = 4
+    wanted = constant(call.values.get("memory_format"), "preserve_format")
+    inherits = result.keeps_rank and any(
+        t.layout is Layout.CHANNELS_LAST for it in call.operands.values() for _, t in it
+    )
+    if inherits if wanted == "preserve_format" else wanted.startswith("channels_last"):
+        made.layout = Layout.CHANNELS_LAST
+    if (
+        result.keeps_rank
+        and constant(call.values.get("keepdim")) is True
+        and integer(call.values.get("dim")) is not None
+    ):
+        made.sizes = _with_one(made.rank and made.rank - 1, None, integer(call.values["dim"]))
 
 
 def lay_out_like(made: TensorValue, query: Operand) -> None:
@@ -231,12 +273,17 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
             view.layout = Layout.TRANSPOSED
         elif len(moved) == 2:
             _swap(view, moved)
+        elif view.parent and (view.parent.layout, *order) in _CHANNEL_MOVES:
+            view.layout = _CHANNEL_MOVES[(view.parent.layout, *order)]
     elif name in _RANK_CHANGE:
         view.rank = None if rank is None else max(rank + _RANK_CHANGE[name], 0)
+        if name == "unsqueeze" and view.parent:
+            view.sizes = _with_one(rank, view.parent.sizes, integer(call.values.get("dim")))
     elif name.endswith("_as"):
-        view.rank = next((tensor.rank for _, tensor in call.operand("other", differentiable=False)), None)
+        other = call.operand("other", differentiable=False)
+        view.rank, view.sizes = (other[0][1].rank, other[0][1].sizes) if other else (None, None)
     elif not result.keeps_rank:
-        view.rank = None if call.spread else rank_given(sizes)
+        view.rank, view.sizes = (None, None) if call.spread else (rank_given(sizes), sizes_given(sizes))
     if (
         name in _GAPS
         and view.layout is Layout.DENSE
@@ -245,22 +292,30 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
         view.layout = Layout.SLICED
     if result.alias == "multi-view" and view.restriction is None:
         view.restriction = Restriction("multi-view", view.site, view)
-    if result.alias == "expand" and not (
-        isinstance(sizes, Sequence) and all(constant(s) in (1, -1) for s in sizes.items)
-    ):
-        view.expanded = Expansion(view.site, shown=not name.endswith("_as") or _gains_axis(view))
+    if result.alias == "expand":
+        if (grows := _grows(view, sizes or call.values.get("size"))) is not False:
+            view.expanded = Expansion(view.site, shown=bool(grows))
     elif name in ("select", "unbind"):
         view.expanded = None  # it may have picked one along the expanded dimension
     return view
 
 
-def _gains_axis(view: Tensor) -> bool:
-    """In the view itself, or in the one that it was made from."""
-    for step in (view, view.parent):
-        before = step.parent.rank if step and step.parent else None
-        if step and (step.operation == "unsqueeze" or (before is not None and (step.rank or 0) > before)):
-            return True
-    return False
+def _grows(view: Tensor, given: Value | None) -> bool | None:
+    """Whether an expansion takes some dimension from one to more. None if the code does not show it."""
+    after = (
+        tuple(
+            -1 if integer(it) == -1 else size for it, size in zip(given.parts(), sizes_given(given) or (), strict=False)
+        )
+        if given
+        else view.sizes
+    )
+    parent = view.parent
+    if not after or parent is None:
+        return None
+    known = parent.sizes or (None,) * (len(after) if parent.rank is None else parent.rank)
+    pairs = [(old, new) for old, new in zip(((1,) * len(after) + known)[-len(after) :], after, strict=True)]
+    open_pairs = [(old, new) for old, new in pairs if new not in (-1, 1) and (old or 1) == 1]
+    return any(old == 1 and new for old, new in open_pairs) or (None if open_pairs else False)
 
 
 def _along_rows(call: Call) -> bool:

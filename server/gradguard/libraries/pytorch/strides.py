@@ -7,9 +7,10 @@ import re
 from gradguard.autograd.tensors import Hazard, Layout, Operand, Tensor
 from gradguard.interpreter.conditions import FALSE, Cond
 from gradguard.interpreter.machine import Machine
-from gradguard.interpreter.values import constant
+from gradguard.interpreter.values import constant, integer
 from gradguard.libraries.pytorch.calls import Call
-from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.devices import device_of
+from gradguard.libraries.pytorch.run import CPU, shared_answer, tape_of
 
 _REARRANGES = frozenset(
     ["t", "T", "mT", "transpose", "permute", "view", "reshape", "flatten", "unsqueeze", "squeeze", "detach", "data"]
@@ -17,8 +18,6 @@ _REARRANGES = frozenset(
 # These refuse any operand that shares memory with their target, even the very same tensor.
 _INDEXED = ("index_", "scatter", "put_")
 _PRODUCTS = ("addmm", "addbmm", "baddbmm", "addmv")  # these do not check
-_LOW_PRECISION = re.compile(r"(?i)linear|conv|matmul|b?mm|addb?mm|baddbmm|einsum|prelu|multihead|scaled_dot")
-_FULL_PRECISION = re.compile(r"(?i)rand|zeros|ones|tensor|embedding")
 ATTENTION = "scaled_dot_product_attention"
 
 
@@ -35,14 +34,6 @@ def is_kept(name: str, call: Call, slot: str, tensor: Tensor) -> bool:
     return tensor.layout is Layout.TRANSPOSED or tensor.rank == 3
 
 
-def is_cast(m: Machine, name: str, tensor: Tensor) -> Cond:
-    """Under autocast, a product saves a low-precision copy of a float32 operand."""
-    enabled, since = run_of(m).autocast
-    origin = tensor.origin()
-    is_full = origin.born <= since or origin.relation != "result" or bool(_FULL_PRECISION.search(origin.operation))
-    return enabled if is_full and _LOW_PRECISION.match(name) else FALSE
-
-
 def drop_plain_mask(m: Machine, call: Call) -> None:
     """A mask changes which kernel attention runs only if it needs grad."""
     if not tape_of(m).needs(call.operand("attn_mask", differentiable=False)):
@@ -52,7 +43,23 @@ def drop_plain_mask(m: Machine, call: Call) -> None:
 def takes_fused_path(m: Machine, call: Call) -> Cond:
     """The table's row for attention is its fused kernel's, which takes four dimensions."""
     ranks = {tensor.rank for slot in ("query", "key", "value") for _, tensor in call.operand(slot)} - {None}
-    return int(ranks == {4}) if ranks else m.undecided("likely", "attention's inputs have four dimensions")
+    fused = int(ranks == {4}) if ranks else m.undecided("likely", "attention's inputs have four dimensions")
+    if fused and call.feature("enable_gqa") == "True" and device_of(m, call.operand("query")) is not CPU:
+        return m.logic.both(fused, shared_answer(m, "likely", "a fused kernel runs the grouped-query attention"))
+    return fused
+
+
+def is_padded_first(m: Machine, call: Call) -> Cond:
+    """`padding="same"` pads a copy of the input if the kernel's reach is odd."""
+    if constant(call.value("self.padding" if call.layer else "padding")) != "same":
+        return FALSE
+    settings = [(call.layer and call.value(f"self.{name}")) or m.plain() for name in ("kernel_size", "dilation")]
+    sizes, dilations = ([integer(part) for part in list(it.parts()) or [it]] for it in settings)
+    if None in sizes or (None in dilations and any((size or 0) % 2 == 0 for size in sizes)):
+        return m.logic.negate(shared_answer(m, "likely", "the kernel's size is odd"))
+    count = max(len(sizes), len(dilations))
+    reaches = [((sizes * count)[axis] or 0) - 1 for axis in range(count)]
+    return int(any(reach * ((dilations * count)[axis] or 0) % 2 for axis, reach in enumerate(reaches)))
 
 
 def _folds_in_place(call: Call, slot: str) -> bool:

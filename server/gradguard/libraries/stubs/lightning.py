@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 import lightning as package
 import torch
-from torch.utils.data import DataLoader
+from torch.utils._pytree import tree_map_only
+from torch.utils.data import DataLoader, default_collate
 
 pytorch = fabric = core = module = datamodule = trainer = callbacks = callback = utilities = package
 early_stopping = model_checkpoint = lr_monitor = progress = package
@@ -27,10 +28,46 @@ class _Service:
 
     def __init__(self, *args, **kwargs):
         self._rest = logging.getLogger()
-        self.device = torch.empty(0).device
 
     def __getattr__(self, name: str):
         return getattr(self._rest, name)
+
+
+class _Runner(_Service):
+    """What the Trainer and Fabric share: a device and a precision."""
+
+    def __init__(self, accelerator, precision):
+        super().__init__()
+        self.precision = precision
+        if accelerator is None:  # no script shows it
+            self.device = torch.nn.Buffer(torch.empty(0)).device
+        elif accelerator in ("gpu", "cuda") or (accelerator != "cpu" and torch.cuda.is_available()):
+            self.device = torch.device("cuda")
+        else:
+            self.device = torch.device("cpu")
+
+    def autocast(self):
+        is_half = self.precision in (16, "16", "16-mixed")
+        dtype = torch.float16 if is_half and self.device.type == "cuda" else torch.bfloat16
+        return torch.autocast(self.device.type, dtype, enabled=is_half or self.precision in ("bf16", "bf16-mixed"))
+
+    def to_device(self, held):
+        if isinstance(held, torch.nn.Module):
+            return held.to(self.device)
+        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(self.device), held)
+
+    def _true_dtype(self):
+        """The dtype to which modules and their inputs are cast, if there is one."""
+        if self.precision in (64, "64", "64-true"):
+            return torch.float64
+        return (
+            torch.float16 if self.precision == "16-true" else torch.bfloat16 if self.precision == "bf16-true" else None
+        )
+
+    def _cast(self, held, dtype):
+        if dtype is None:
+            return held
+        return tree_map_only(torch.Tensor, lambda it: it.to(dtype) if it.is_floating_point() else it, held)
 
 
 class _Hooks:
@@ -84,6 +121,14 @@ class LightningDataModule:
     __init__ = prepare_data = setup = teardown = _nothing
     train_dataloader = val_dataloader = test_dataloader = predict_dataloader = _nothing
 
+    def on_before_batch_transfer(self, batch, dataloader_idx):
+        return batch
+
+    on_after_batch_transfer = on_before_batch_transfer
+
+    def transfer_batch_to_device(self, batch, device, dataloader_idx):
+        return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device), batch)
+
     def save_hyperparameters(self, *names, **options) -> None:
         self.hparams = _Hyperparameters(sys._getframe(1).f_locals)
 
@@ -92,10 +137,13 @@ class LightningModule(torch.nn.Module, _Hooks):
     automatic_optimization = True
     prepare_data = configure_model = configure_optimizers = configure_gradient_clipping = clip_gradients = _nothing
     train_dataloader = val_dataloader = test_dataloader = predict_dataloader = _nothing
-    validation_step = test_step = _nothing
+    validation_step = test_step = configure_callbacks = _nothing
+    on_before_batch_transfer = on_after_batch_transfer = LightningDataModule.on_before_batch_transfer
+    transfer_batch_to_device = LightningDataModule.transfer_batch_to_device
     save_hyperparameters = LightningDataModule.save_hyperparameters
 
-    device = property(lambda self: self.trainer.device)
+    device = property(lambda self: self._anchor.device)
+    dtype = property(lambda self: self._anchor.dtype)
     logger = property(lambda self: self.trainer.logger)
     current_epoch = property(lambda self: self.trainer.current_epoch)
     global_step = property(lambda self: self.trainer.global_step)
@@ -103,7 +151,8 @@ class LightningModule(torch.nn.Module, _Hooks):
 
     def __init__(self, *args, **kwargs):
         super().__init__()
-        self.trainer = Trainer()
+        self.trainer = Trainer(accelerator=None)
+        self.register_buffer("_anchor", torch.empty(0), persistent=False)  # it moves with the module
 
     def log(self, *args, **kwargs) -> None:
         self.trainer.logger.log(*args)
@@ -176,14 +225,20 @@ def _optimizers_in(configured) -> list:
     return [entry["optimizer"] if isinstance(entry, dict) else entry for entry in entries]
 
 
+# Each hook, and whether it is handed the device.
+_TRANSFER = (("on_before_batch_transfer", 0), ("transfer_batch_to_device", 1), ("on_after_batch_transfer", 0))
+
+
 def _batches(loaders):
     return _any_batches() if isinstance(loaders, (list, tuple, dict)) else loaders
 
 
-class Trainer(_Service):
+class Trainer(_Runner):
     def __init__(
         self,
         *args,
+        accelerator="auto",
+        precision=None,
         callbacks=None,
         max_epochs=None,
         accumulate_grad_batches=1,
@@ -191,7 +246,7 @@ class Trainer(_Service):
         inference_mode=True,
         **kwargs,
     ):
-        super().__init__()
+        super().__init__(accelerator, precision)
         self.callbacks = _listed(callbacks)
         self.max_epochs = 1000 if max_epochs in (None, -1) else max_epochs
         self.accumulate_grad_batches = accumulate_grad_batches
@@ -206,6 +261,8 @@ class Trainer(_Service):
             datamodule, train_dataloaders = train_dataloaders, None
         source = self._attach(model, datamodule, "fit")
         self.optimizers = _optimizers_in(model.configure_optimizers())
+        for optimizer in self.optimizers:
+            optimizer.optimizer = optimizer  # Lightning's wrapper holds the real one there
         self._notify("on_fit_start")
         training = source.train_dataloader() if train_dataloaders is None else train_dataloaders
         validation = source.val_dataloader() if val_dataloaders is None else val_dataloaders
@@ -243,12 +300,14 @@ class Trainer(_Service):
         self.lightning_module = self.model = model
         self.datamodule = datamodule
         model.trainer = self
+        self.callbacks = self.callbacks + _listed(model.configure_callbacks())
         if datamodule is not None:
             datamodule.trainer = self
             datamodule.prepare_data()
             datamodule.setup(stage=stage)
         self._notify("setup", stage)
         model.configure_model()
+        model.to(self.device, dtype=self._true_dtype())
         return model if datamodule is None else datamodule
 
     def _notify(self, hook: str, *args) -> None:
@@ -256,13 +315,26 @@ class Trainer(_Service):
             getattr(listener, hook)(self, self.lightning_module, *args)
         getattr(self.lightning_module, hook)(*args)
 
+    def _transferred(self, batch):
+        """A data module's hook comes before the model's."""
+        batch = self._cast(batch, self._true_dtype())
+        for hook, extra in _TRANSFER:
+            own = getattr(type(self.datamodule), hook) if self.datamodule is not None else None
+            owner = self.lightning_module if own in (None, getattr(LightningDataModule, hook)) else self.datamodule
+            batch = getattr(owner, hook)(batch, *[self.device] * extra, 0)
+        return batch
+
+    def _step(self, phase: str, batch, index: int):
+        with self.autocast():
+            return getattr(self.lightning_module, f"{phase}_step")(batch, index)
+
     def _train_on(self, batch, index: int, steps: bool) -> None:
-        model = self.lightning_module
+        model, batch = self.lightning_module, self._transferred(batch)
         self._notify("on_train_batch_start", batch, index)
         if model.automatic_optimization:
             outputs = self._optimise(batch, index, steps)
         else:
-            outputs = _detached(model.training_step(batch, index))
+            outputs = _detached(self._step("training", batch, index))
             self.global_step += len(self.optimizers)
         self._notify("on_train_batch_end", outputs, batch, index)
 
@@ -272,7 +344,7 @@ class Trainer(_Service):
 
         def closure():
             nonlocal outputs, evaluated
-            outputs, evaluated = model.training_step(batch, index), True
+            outputs, evaluated = self._step("training", batch, index), True
             loss = outputs["loss"] if isinstance(outputs, dict) else outputs
             if index % self.accumulate_grad_batches == 0:
                 self._notify("on_before_zero_grad", optimizer)
@@ -308,8 +380,9 @@ class Trainer(_Service):
             self._notify(f"on_{phase}_start")
             self._notify(f"on_{phase}_epoch_start")
             for index, batch in enumerate(_batches(loaders)):
+                batch = self._transferred(batch)
                 self._notify(f"on_{phase}_batch_start", batch, index)
-                outputs = getattr(model, f"{phase}_step")(batch, index)
+                outputs = self._step(phase, batch, index)
                 self._notify(f"on_{phase}_batch_end", outputs, batch, index)
             self._notify(f"on_{phase}_epoch_end")
             self._notify(f"on_{phase}_end")
@@ -326,21 +399,39 @@ def _detached(outputs):
 
 def fit_alone(model) -> None:
     """The entry point of a module that no script drives."""
-    Trainer(max_epochs=1).fit(model, _any_batches(), _any_batches())
+    Trainer(accelerator=None, max_epochs=1).fit(model, _any_batches(), _any_batches())
 
 
-class Fabric(_Service):
+class Fabric(_Runner):
+    def __init__(self, *args, accelerator="auto", precision=None, **kwargs):
+        super().__init__(accelerator, precision)
+
     def launch(self, function=_nothing, *args, **kwargs):
         return function(self, *args, **kwargs)
 
     def setup(self, module, *optimizers, scheduler=None, **options):
+        module = self.setup_module(module)
         others = optimizers if scheduler is None else (*optimizers, scheduler)
         return (module, *others) if others else module
 
-    def setup_dataloaders(self, *objects, **options):
-        return objects[0] if len(objects) == 1 else objects
+    def setup_module(self, module, *args, **options):
+        module.to(self.device, dtype=self._true_dtype())
+        if self.precision not in (None, 32, "32", "32-true"):
+            forward = self.autocast()(module.forward)
+            module.forward = lambda *args, **kwargs: self._cast(forward(*args, **kwargs), torch.get_default_dtype())
+        return module
 
-    setup_module = setup_optimizers = to_device = setup_dataloaders
+    def setup_dataloaders(self, *loaders, **options):
+        for loader in loaders:
+            self._place_batches(loader)
+        return loaders[0] if len(loaders) == 1 else loaders
+
+    def _place_batches(self, loader) -> None:
+        collate = loader.collate_fn or default_collate
+        loader.collate_fn = lambda samples: self.to_device(collate(samples))
+
+    def setup_optimizers(self, *objects):
+        return objects[0] if len(objects) == 1 else objects
 
     def backward(self, tensor, *args, model=None, **kwargs) -> None:
         tensor.backward(*args, **kwargs)

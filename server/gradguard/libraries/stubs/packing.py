@@ -59,10 +59,10 @@ def unpack_sequence(packed_sequences) -> list[Tensor]:
     return [_selected(row) for row in pad_packed_sequence(packed_sequences)[0]]
 
 
-def run_recurrent(forward, packed: PackedSequence, hx=None):
+def run_recurrent(forward, packed: PackedSequence, hx, on_cuda):
     """An RNN's call on a packed sequence, given its `forward` for plain tensors."""
     if hx is not None and packed.sorted_indices is not None:
         hx = (_selected(hx[0]), _selected(hx[1])) if isinstance(hx, (tuple, list)) else _selected(hx)
     output, state = forward(packed.data, hx)
     # Only cuDNN saves the packed output.
-    return packed.with_data(output.clone()), state
+    return packed.with_data(output if on_cuda else output.clone()), state

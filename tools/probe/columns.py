@@ -1,0 +1,28 @@
+"""The columns beside the main tables: what a call does under autocast, on CUDA, and under `create_graph`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+
+import torch
+from gradguard.libraries.table import Row
+
+from . import catalogue
+from .autocast import autocast_row
+from .cuda import cuda_row
+from .second_order import second_order_row
+
+NAMES = ("autocast", "cuda", "second_order")
+
+
+def row(column: str, name: str, keys: Mapping[str, str]) -> Row | None:
+    """None where the column has nothing to say."""
+    subject, samples = catalogue.subject_named(name, keys)
+    signature = subject.signature
+    samples = [it for it in samples if signature.variadic or len(it.call.args) <= len(signature.slots)]
+    with warnings.catch_warnings(), torch.enable_grad():
+        warnings.simplefilter("ignore")
+        if column == "cuda":
+            return cuda_row(subject, samples, method=name not in keys or name.startswith("Tensor."))
+        return autocast_row(subject, samples, "cpu") if column == "autocast" else second_order_row(subject, samples)
