@@ -62,5 +62,5 @@ def test_only_tests_on_data_are_turned_round():
 
 
 def test_shrinking_keeps_only_what_the_disagreement_needs():
-    padded = SIGMOID.format("z = y * 2\nfor n in range(2):\n    z = z.exp()\n    exec('y += 1')")
-    assert shrink(padded) == SIGMOID.format("exec('y += 1')").replace("nn\n\n", "nn\n")
+    padded = SIGMOID.format("z = y * 2\nfor n in range(2):\n    z = z.exp()\n    exec(bytes(reversed(b'1 =+ y')))")
+    assert shrink(padded) == SIGMOID.format("exec(bytes(reversed(b'1 =+ y')))").replace("nn\n\n", "nn\n")
