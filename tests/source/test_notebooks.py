@@ -20,6 +20,14 @@ PATH = Path("a.ipynb")
         ("%time for x in y: pass\n%timeit -n 3 f()", "pass\npass"),
         ("# note\n%%time\nx = 1", "\n\nx = 1"),
         ("%%bash\nls -l\necho (", "\n\n"),
+        ('d["k"] = !ls\nn: int = %env A', 'd["k"] = get_ipython()\nn: int = get_ipython()'),
+        ("d['=', f(a=1)].x = %time g()", "d['=', f(a=1)].x =       g()"),
+        ("time y += 1", "0;   y += 1"),
+        ("timeit -n 3 f()\nwhos Tensor\nrmdir old\nmamba install x", "pass\npass\npass\npass"),
+        (">>> if x:\n...     y = 1\n...\n>>> !ls", "if True:\n    if x:\n        y = 1\n   \n    pass"),
+        (">>> y\ntensor(1., grad_fn=<Add>)\n>>> z", "if True:\n    y\n\n    z"),
+        (">>> y = 1\nz = 2", "if True:\n    y = 1\nz = 2"),
+        ("In [1]: f(1,\n   ...:   2)\nOut[1]: <a>", "if True:\n        f(1,\n          2)\n"),
         ("x = 1\r\ny = 2\r", "x = 1\ny = 2\n"),
     ],
 )
@@ -37,6 +45,9 @@ def test_magics_give_way_to_python_on_the_same_lines(cell, python):
         "x = '(' # (\ny = 1  # why?",
         "run = env if cat else ls\nrun -= 1\ncat /= 2\nenv or exit()",
         "await work()",
+        "print('a = %d' % x)\nx %= 2\ny = x != 1",
+        "time % 60\nconfig = save = 1\nload (x)\nreset [0]",
+        "s = '''\n>>> x\n'''",
     ],
 )
 def test_python_that_resembles_a_magic_stays(cell):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradguard.cli.terminal import short_path
+from gradguard.source.cells import Cells
 from gradguard.source.files import read_source, read_stream
 from gradguard.source.notebooks import Notebook
 from gradguard.source.text import Place, Source, SourceError
@@ -66,7 +67,7 @@ class Sources:
     def line(self, place: Place) -> str | None:
         """The line on which a place starts, as the user wrote it."""
         source = self._readable(place.path)
-        if isinstance(source, Notebook):
+        if isinstance(source, Cells):
             cell, place = source.locate(place)
             return source.cells[cell].split("\n")[place.line - 1]
         return source.lines[place.line - 1] if source and place.line <= len(source.lines) else None

@@ -11,7 +11,7 @@ from pathlib import Path
 from gradguard.analysis import Workspace
 from gradguard.fixes.fix import Edit
 from gradguard.fixes.syntax import File, NotApplicable, Splice, line_starts
-from gradguard.source.notebooks import Notebook
+from gradguard.source.cells import Cells
 from gradguard.source.text import Place, SourceError
 
 _parsed = lru_cache(maxsize=8)(File)
@@ -57,7 +57,7 @@ class Draft:
         draft = Draft(self.workspace, self._given, merged)
         for path in limit:
             draft.file(path)
-            if isinstance(source := self.workspace.source(path), Notebook):
+            if isinstance(source := self.workspace.source(path), Cells):
                 starts = (self._offset(path, splice.start) for splice in ordered if splice.path == path)
                 cells = {source.to_cell(_position(source.text, start)[0])[0] for start in starts}
                 if (one_cell and len(cells) > 1) or not all(

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from gradguard.source.editables import Editables, text_of
 from gradguard.source.settings import Settings, parse_version
 
 _log = logging.getLogger(__name__)
@@ -30,26 +30,32 @@ class Environment:
     @classmethod
     def for_project(cls, root: Path | None, settings: Settings, python: Path | None = None) -> Environment:
         """`python` if given, else the active environment, else the nearest `.venv`, else the running one."""
-        return cls(python or next(filter(is_environment, _candidates(root)), None), settings.torch_version, root)
+        found = (folder for folder in _candidates(root) if is_environment(folder) and not _holds_only_a_tool(folder))
+        return cls(python or next(found, None), settings.torch_version, root)
 
     @cached_property
     def search_path(self) -> tuple[Path, ...]:
         """Folders of installed packages, without the standard library or the project itself."""
-        sites = self._site_folders()
-        editable = [
-            folder
-            for site in sites
-            for folder in _editable_folders(site)
-            if not (self._root and folder.is_relative_to(self._root))
-        ]
-        return tuple(dict.fromkeys(sites + editable))
+        own = (self._root, self._root / "src") if self._root else ()
+        added = (folder for folder in self._editables.folders if folder not in own)
+        return tuple(dict.fromkeys([*self._sites, *added]))
+
+    @property
+    def redirects(self) -> Mapping[str, Path]:
+        """Top-level modules that are installed as editable by name: where each lies, without `.py`."""
+        return self._editables.modules
 
     @cached_property
     def torch_version(self) -> tuple[int, int] | None:
         names = (path.name for folder in self.search_path for path in sorted(folder.glob("torch-[0-9]*-info")))
         return self._torch_version or parse_version(next(names, "").removeprefix("torch-"))
 
-    def _site_folders(self) -> list[Path]:
+    @cached_property
+    def _editables(self) -> Editables:
+        return Editables(self._sites)
+
+    @cached_property
+    def _sites(self) -> list[Path]:
         if self.python is None or (self.python == Path(sys.executable) and not sys.flags.no_site):
             return _sites_among(sys.path)
         for prefix in (self.python, *self.python.parents[:2]):
@@ -72,10 +78,18 @@ def is_environment(folder: Path) -> bool:
     return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
 
 
+def _holds_only_a_tool(folder: Path) -> bool:
+    """Whether it was made to run gradguard, as by pre-commit or `uv run --with`, and not to run the project."""
+    return os.path.realpath(folder) == os.path.realpath(sys.prefix) and Environment(folder).torch_version is None
+
+
 def _candidates(root: Path | None) -> Iterator[Path]:
     conda = [Path(prefix)] if (prefix := os.environ.get("CONDA_PREFIX")) else []
     if active := os.environ.get("VIRTUAL_ENV"):
         yield Path(active)
+        # An environment that a hook runner has activated hides the user's, which is still on PATH.
+        folders = (Path(folder).parent for folder in os.get_exec_path() if os.path.isabs(folder))
+        yield from (folder for folder in folders if os.path.exists(folder / "pyvenv.cfg"))
     # Conda activates `base` in every shell, so that one is not the user's choice.
     if os.environ.get("CONDA_DEFAULT_ENV") != "base":
         yield from conda
@@ -94,7 +108,7 @@ def _sites_below(prefix: Path) -> list[Path]:
 
 
 def _inherited_sites(prefix: Path) -> list[Path]:
-    pairs = (line.partition("=") for line in _lines(prefix / "pyvenv.cfg"))
+    pairs = (line.partition("=") for line in text_of(prefix / "pyvenv.cfg").splitlines())
     config = {key.strip(): value.strip() for key, _, value in pairs}
     if config.get("include-system-site-packages", "").lower() != "true" or "home" not in config:
         return []
@@ -104,15 +118,3 @@ def _inherited_sites(prefix: Path) -> list[Path]:
 def _sites_beside(home: Path) -> list[Path]:
     """Those of the installation whose interpreter is in this folder."""
     return _sites_below(home.parent if home.name == "bin" else home)
-
-
-def _editable_folders(site: Path) -> list[Path]:
-    """The folders that `.pth` files add. Their `import` lines are not run."""
-    lines = (line.strip() for file in sorted(site.glob("*.pth")) for line in _lines(file))
-    return [(site / line).resolve() for line in lines if line and os.path.isdir(site / line)]
-
-
-def _lines(path: Path) -> list[str]:
-    with contextlib.suppress(OSError):
-        return path.read_text("utf-8-sig", "replace").splitlines()
-    return []

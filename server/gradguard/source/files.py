@@ -7,6 +7,7 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from gradguard.source.cells import script
 from gradguard.source.notebooks import Notebook
 from gradguard.source.text import MAX_SIZE, NOT_TEXT, TOO_LARGE, Source, SourceError
 
@@ -23,7 +24,7 @@ def read_source(path: Path) -> Source:
 def read_stream(path: Path, stream: BinaryIO) -> Source:
     """The same, for bytes that stand for the file at `path`."""
     if path.suffix == ".ipynb":
-        return Notebook(path, _cells(stream))
+        return _notebook(path, stream)
     data = stream.read(MAX_SIZE + 1)
     if len(data) > MAX_SIZE:
         raise SourceError(TOO_LARGE)
@@ -31,7 +32,7 @@ def read_stream(path: Path, stream: BinaryIO) -> Source:
         raise SourceError(NOT_TEXT, syntax=True)
     data = unix_line_ends(data)
     try:
-        return Source(path, decode_source(data))
+        return script(path, decode_source(data))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         message = f"not valid {error.encoding}: save the file as UTF-8, or name its encoding in a `# coding:` line"
@@ -45,7 +46,7 @@ def unix_line_ends(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
-def _cells(stream: BinaryIO) -> list[str]:
+def _notebook(path: Path, stream: BinaryIO) -> Notebook:
     try:
         # Editors create a new notebook as an empty file.
         document = json.loads(stream.read() or b'{"cells": []}')
@@ -60,7 +61,7 @@ def _cells(stream: BinaryIO) -> list[str]:
     texts = [_code(cell, number, language) for number, cell in enumerate(cells, 1)]
     if sum(map(len, texts)) > MAX_SIZE:
         raise SourceError(TOO_LARGE)
-    return texts
+    return Notebook(path, texts, [_member(cell, "execution_count") for cell in cells])
 
 
 def _code(cell: object, number: int, language: object) -> str:

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from gradguard.source.cells import Cells
 from gradguard.source.files import read_stream, unix_line_ends
 from gradguard.source.notebook_json import with_cell_sources
 from gradguard.source.notebooks import Notebook
@@ -30,6 +31,8 @@ def rewritten(data: bytes, analysed: Source, edits: Edits) -> bytes:
         raise SourceError(_CHANGED)
     if isinstance(source, Notebook):
         return _rewritten_notebook(data, source, edits)
+    if isinstance(source, Cells) and not all(source.can_edit(*edit) for edit in edits):
+        raise SourceError("a fix would break a magic")
     encoding, _ = tokenize.detect_encoding(io.BytesIO(unix_line_ends(data)).readline)
     text = data.decode(encoding)
     # A few East Asian encodings spell some characters in two ways.

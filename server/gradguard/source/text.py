@@ -63,6 +63,14 @@ def parse_python(text: str) -> ast.Module:
         raise SourceError("nested too deeply, or too large, for Python's parser") from None
 
 
+def parses(text: str) -> bool:
+    try:
+        parse_python(text)
+    except SourceError:
+        return False
+    return True
+
+
 class Source:
     """One file's Python text, with "\\n" line ends. A notebook's is its code cells, joined."""
 
