@@ -20,4 +20,4 @@ else:
     sys.path += [str(LIBRARIES / VERSION), str(LIBRARIES / "shared")]
     from gradguard.lsp.server import serve
 
-    serve()
+    sys.exit(serve())

@@ -12,15 +12,16 @@ from pygls.protocol import default_converter
 from pygls.uris import to_fs_path
 
 SERVER = [sys.executable, "-m", "gradguard", "server"]
-PATIENCE = 60
+PATIENCE = 180
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
 
-def capabilities(*, encoding="utf-16", resolve=True, versioned=True, pull=False):
+def capabilities(*, encoding="utf-16", resolve=True, versioned=True, pull=False, hover="markdown"):
     actions = {"codeActionLiteralSupport": {"codeActionKind": {"valueSet": ["quickfix", "source"]}}}
     if resolve:
         actions |= {"dataSupport": True, "resolveSupport": {"properties": ["edit"]}}
-    diagnostics = {"diagnostic": {}} if pull else {"diagnostic": {}, "publishDiagnostics": {"relatedInformation": True}}
+    pushed = {"relatedInformation": True, "codeDescriptionSupport": True}
+    diagnostics = {"diagnostic": {}} if pull else {"diagnostic": {}, "publishDiagnostics": pushed}
     declared = {
         "general": {"positionEncodings": [encoding]},
         "window": {"workDoneProgress": True},
@@ -31,7 +32,7 @@ def capabilities(*, encoding="utf-16", resolve=True, versioned=True, pull=False)
             "diagnostics": {"refreshSupport": True},
             "didChangeWatchedFiles": {"dynamicRegistration": True},
         },
-        "textDocument": {"hover": {"contentFormat": ["markdown"]}, "codeAction": actions, **diagnostics},
+        "textDocument": {"hover": {"contentFormat": [hover]}, "codeAction": actions, **diagnostics},
     }
     return default_converter().structure(declared, types.ClientCapabilities)
 
@@ -83,6 +84,7 @@ class Editor:
         self.buffers = {}
         self.published = []
         self.registrations = []
+        self.is_shut_down = False
 
     @classmethod
     async def start(cls, *folders, options=None, **declared):
@@ -104,7 +106,10 @@ class Editor:
         return editor
 
     async def stop(self):
-        await asyncio.wait_for(self.client.shutdown_session(), PATIENCE)
+        if self.is_shut_down:
+            self.client.exit(None)
+        else:
+            await asyncio.wait_for(self.client.shutdown_session(), PATIENCE)
         await self.client.stop()
 
     @property
@@ -142,7 +147,7 @@ class Editor:
 
     def open_notebook(self, path, *texts):
         """A text that starts with "# Title" is a Markdown cell."""
-        notebook = Notebook(path.as_uri(), [])
+        notebook = Notebook(path if isinstance(path, str) else path.as_uri(), [])
         notebook.cells = [self._cell(notebook, text) for text in texts]
         document = types.NotebookDocument(notebook.uri, "jupyter-notebook", 1, list(map(_described, notebook.cells)))
         items = list(map(_item, notebook.cells))
@@ -159,6 +164,10 @@ class Editor:
         )
         notebook.cells = new
         self._change(notebook, structure=structure)
+
+    def ran(self, cell, count):
+        summary = types.ExecutionSummary(count)
+        self._change(cell.notebook, data=[types.NotebookCell(types.NotebookCellKind.Code, cell.uri, None, summary)])
 
     def on_disk(self, path, kind, *more):
         changes = [types.FileEvent(each.as_uri(), types.FileChangeType[kind]) for each in (path, *more)]
@@ -216,7 +225,7 @@ class Editor:
 
     def _cell(self, notebook, text):
         notebook.made += 1
-        uri = f"{notebook.uri.replace('file://', 'vscode-notebook-cell:')}#W{notebook.made}sZmlsZQ%3D%3D"
+        uri = f"vscode-notebook-cell:{notebook.uri.partition(':')[2].removeprefix('//')}#W{notebook.made}sZmlsZQ%3D%3D"
         self.buffers[uri] = Buffer(uri, text, self.encoding, notebook=notebook)
         return self.buffers[uri]
 

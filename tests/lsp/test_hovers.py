@@ -1,6 +1,7 @@
 """To accept new wording, run with UPDATE_SNAPSHOTS=1, and read the difference as a newcomer to PyTorch would."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -42,6 +43,7 @@ async def test_the_hovers_of_the_founding_cases(editor, tmp_path, case):
             await editor.actions(buffer, squiggle.range)  # from then on, the hover lists the proved fixes
             hovers.append(await editor.hover(buffer, squiggle.range.start))
     told = "\n\n---\n\n".join(hovers).replace(f"{folder.as_uri()}/", "") + "\n"
+    told = re.sub(r"file:\S*/gradguard-rules-\w+/", "", told)
     snapshot = HERE / "snapshots" / f"{case.name}.md"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         snapshot.write_text(told, "utf-8")
@@ -76,7 +78,7 @@ async def test_code_in_a_hover_stays_text(editor, tmp_path):
         for token in block.children or ()
         if token.type == "link_open"
     ]
-    assert {link.partition("#")[0] for link in links} == {gate.uri}
+    assert {link.partition("#")[0] for link in links if not link.endswith("/saved-modified.md")} == {gate.uri}
 
 
 async def test_inlay_hints_are_off_until_asked_for(editor, tmp_path):

@@ -113,8 +113,8 @@ async def test_settings_are_followed_and_a_wrong_one_is_named(start, tmp_path):
         await editor.squiggles(gate, count)
     editor.configure(inlayHints="yes")
     await editor.until(lambda: len(editor.client.messages) == 2)
-    assert "unknown rule `saved`" in editor.client.messages[0].message
-    assert "`inlayHints` must be true or false" in editor.client.messages[1].message
+    assert "unknown rule “saved”" in editor.client.messages[0].message
+    assert "“inlayHints” must be true or false" in editor.client.messages[1].message
 
 
 async def test_each_root_has_its_own_modules_and_python(start, tmp_path):

@@ -70,7 +70,6 @@ def test_a_rule(explain, rule):
         (["saved"], "", "saved-modified"),
         ([], "", "none of PyTorch's errors"),
         ([], b"ValueError: \xff", "none of PyTorch's errors"),
-        ([], ERROR.encode("utf-16"), "UTF-16"),
     ],
 )
 def test_bad_input(explain, words, stdin, cause):

@@ -8,6 +8,8 @@ import pytest
 from gradguard.source.discovery import walk
 from gradguard.source.settings import Settings
 
+pytestmark = pytest.mark.git
+
 FOLDERS = ["", "a/", "b/", "Out/", "a/a/", "a/b/", "a/b/b/", "b/a.py/", "b/a b/"]
 FILES = [folder + name for folder in FOLDERS for name in ("x.py", "y.ipynb")]
 NAMES = ["*", "**", "a", "b", "out", "*.py", "x.*", "?", "[ab]", "[!a]", "a\\ b", "a*"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import shutil
 import sys
@@ -40,12 +41,11 @@ def _explain_pasted() -> int:
     if sys.stdin.isatty():
         end = "Ctrl-Z and Enter" if os.name == "nt" else "Ctrl-D"
         print(f"Paste PyTorch's error with its traceback, then press {end} on an empty line.", file=sys.stderr)
-    text = sys.stdin.buffer.read().decode(errors="replace")
+    data = sys.stdin.buffer.read()
+    # PowerShell redirects to UTF-16.
+    text = data.decode(json.detect_encoding(data), errors="replace")
     if read_error(text) is None:
-        if "\0" in text:
-            complain("standard input is not UTF-8 text; a log that PowerShell has redirected may be UTF-16")
-        else:
-            complain("standard input holds none of PyTorch's errors about in-place writes or freed graphs")
+        complain("standard input holds none of PyTorch's errors about in-place writes or freed graphs")
         return 2
     finder = ProjectFinder(lambda root: load_settings(root, RULES), None, force_exclude=False)
     try:

@@ -12,5 +12,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     from gradguard.lsp.server import serve
 
-    serve()
-    return 0
+    return serve()

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gradguard.analysis.workspace import Workspace
-from gradguard.explain.frames import locate
-from gradguard.explain.meaning import meaning
+from gradguard.explain.frames import Frame, Line, locate
+from gradguard.explain.meaning import meaning, where_to_look
 from gradguard.explain.message import Pasted, read_error
 from gradguard.explain.ranking import Ranked, Trail, rank
-from gradguard.rules import RULES
-from gradguard.rules.markdown import MarkdownWords, escape
-from gradguard.rules.words import Words, listed, sentence
-from gradguard.source.discovery import python_files
+from gradguard.explain.search import Search
+from gradguard.rules import RULES, finding_for
+from gradguard.rules.finding import Finding
+from gradguard.rules.markdown import MarkdownWords, escape, hyperlink
+from gradguard.rules.words import Words, join, listed, sentence
+from gradguard.source.cells import Cells
+from gradguard.source.notebooks import Notebook
 from gradguard.source.text import Place, SourceError
 
 SHOWN = 5
+LONGEST_EXCERPT = 300
+RAISED_AT_THE_WRITE = ("leaf-write", "overlap", "out-argument")
 NOT_RECOGNISED = (
     "This text holds none of PyTorch's errors about in-place writes or freed graphs. "
     "Include the line that starts with `RuntimeError:`."
@@ -25,36 +31,43 @@ _RUN = "To be certain, run the program as `gradguard run train.py`, or the cell 
 
 
 def explain_error(workspace: Workspace, text: str, *, markdown: bool = True) -> str:
-    """In Markdown, nothing from the text or from the project can become a link, an image or a command."""
     error = read_error(text)
     if error is None:
         return f"{NOT_RECOGNISED}\n"
-    return "\n\n".join(_Answer(workspace, error, markdown).paragraphs()) + "\n"
+    return explanation(Search.of([workspace], workspace.root if markdown else Path.cwd()), error, markdown=markdown)
+
+
+def explanation(search: Search, error: Pasted, *, markdown: bool = True, origin: str | None = None) -> str:
+    """`origin` is where the text came from. In Markdown, nothing from it or from the project can become a link."""
+    return "\n\n".join(_Answer(search, error, markdown).paragraphs(origin)) + "\n"
 
 
 class _Answer:
-    def __init__(self, workspace: Workspace, error: Pasted, markdown: bool) -> None:
-        self._workspace, self._error, self._markdown = workspace, error, markdown
+    def __init__(self, search: Search, error: Pasted, markdown: bool) -> None:
+        self._search, self._error, self._markdown = search, error, markdown
         self._words = MarkdownWords(lambda place: ("", "")) if markdown else Words(self._where)
         self._files: list[Path] = []
         self._unread: list[str] = []
-        for path in python_files(workspace.root, workspace.settings) if workspace.root else ():
+        for path in sorted(search.files):
             try:
-                workspace.source(path).parse()
+                search.source(path).parse()
                 self._files.append(path)
             except SourceError as problem:
-                self._unread.append(f"{self._text(self._name(path))}: {self._text(problem.message)}")
-        self._trail = Trail(locate(error.frames, self._files), locate(error.forward_frames, self._files))
+                self._unread.append(f"{self._text(search.name(path))}: {self._text(problem.message)}")
+        self._trail = Trail(self._locate(error.frames), self._locate(error.forward_frames), search.active)
 
-    def paragraphs(self) -> Iterator[str]:
+    def paragraphs(self, origin: str | None) -> Iterator[str]:
+        if origin:
+            excerpt = textwrap.shorten(self._error.excerpt, LONGEST_EXCERPT, placeholder=" ...")
+            yield f"Read from {self._text(origin)}: {self._text(excerpt)}"
         rule = RULES[self._error.rule]
         yield self._heading("What the message says")
         lost: list[str] = []
         if rule.name == "saved-modified":
             yield "An operation saved a tensor for backward, and the tensor was changed in place before backward ran."
             yield _bullets([*map(self._words.prose, meaning(self._error)), *self._traceback_points()])
-            suspects = [suspect for path in self._files for suspect in self._workspace.suspects(path)]
-            ranked = rank(suspects, self._error, self._trail, self._workspace.source)[:SHOWN]
+            suspects = [suspect for path in self._files for suspect in self._search.files[path].suspects(path)]
+            ranked = rank(suspects, self._error, self._trail, self._search.source)[:SHOWN]
             entries, lost = [self._suspect(each) for each in ranked], self._lost(ranked)
         else:
             yield " ".join(rule.explanation.split("\n\n")[0].split("\n"))
@@ -74,28 +87,49 @@ class _Answer:
         stale = self._error.tensor and self._error.tensor.may_be_linear_weight
         yield f"{_RUN} " * needs_a_run + f"`gradguard explain {'stale-graph' if stale else rule.name}` shows the fixes."
 
+    def _locate(self, frames: Sequence[Frame]) -> list[Line]:
+        return locate(frames, self._files, self._search.source, self._search.active)
+
     def _traceback_points(self) -> list[str]:
-        points = [f"It was saved at {self._line(*line)}." for line in self._trail.forward[-1:]]
-        for line in self._trail.backward[-1:]:
-            in_backward = self._error.rule in ("saved-modified", "freed-graph")
+        error, points = self._error, []
+        if error.forward_frames:
+            hint = self._words.prose(where_to_look(error))
+            points.append(join([f"It was saved at {self._frame(error.forward_frames[-1])}.", hint]))
+        if error.frames:
+            in_backward = error.rule in ("saved-modified", "freed-graph")
             subject = "The backward that failed is" if in_backward else "PyTorch stopped"
-            points.append(f"{subject} at {self._line(*line)}.")
+            points.append(f"{subject} at {self._frame(error.frames[-1])}.")
         return points
+
+    def _frame(self, frame: Frame) -> str:
+        """A frame that is not found in the files is told as the traceback tells it."""
+        where = self._line(*lines[0]) if (lines := self._locate([frame])) else self._text(frame.label)
+        return f"{where}: {self._words.code(frame.code)}" if frame.code else where
+
+    def _message(self, finding: Finding) -> str:
+        """With lines as the user counts them."""
+
+        def where(place: Place) -> str:
+            source = self._search.source(place.path)
+            line = source.describe_line(place.line)
+            return line if place.path == finding.place.path else f"{place.path.name} {line}"
+
+        return finding_for(finding.story, where).message if finding.story else finding.message
 
     def _suspect(self, ranked: Ranked) -> str:
         suspect, write = ranked.suspect, ranked.suspect.write
         code = write.builder.code if write.in_container and write.builder else write.spot.code
-        why = [suspect.finding.message] if suspect.finding else []
+        why = [self._message(suspect.finding)] if suspect.finding else []
         why.append(sentence("; ".join(ranked.reasons)))
         if not suspect.reached:
             why.append("It was found in the text only.")
         caller = f", run at {self._where(write.spot.place)}" if ranked.place != write.spot.place else ""
         reasons = " ".join(filter(None, why)) or "Nothing in the message rules it out."
-        return self._entry(ranked.place, code, reasons, caller)
+        return self._entry(f"{self._where(ranked.place)}: {self._words.code(code)}{caller}", reasons)
 
     def _findings(self) -> list[str]:
         """For the errors that are not about a saved tensor: `check`'s findings, those in the traceback first."""
-        reports = (self._workspace.check(path) for path in self._files)
+        reports = (self._search.files[path].check(path) for path in self._files)
         found = {each.place: each for report in reports for each in report.findings if each.rule == self._error.rule}
 
         def outside_traceback(place: Place) -> bool:
@@ -103,7 +137,11 @@ class _Answer:
             return not any(p.path == at and p.line <= n <= p.end_line for p in places for at, n in self._trail.backward)
 
         places = sorted(found, key=lambda place: (outside_traceback(place), place))[:SHOWN]
-        return [self._entry(at, self._workspace.source(at.path).code(at), found[at].message) for at in places]
+        codes = {at: self._words.code(self._search.source(at.path).code(at)) for at in places}
+        entries = [self._entry(f"{self._where(at)}: {codes[at]}", self._message(found[at])) for at in places]
+        if self._error.rule in RAISED_AT_THE_WRITE and self._error.frames and all(map(outside_traceback, places)):
+            entries.insert(0, self._entry(self._frame(self._error.frames[-1]), "PyTorch refuses this write at once."))
+        return entries
 
     def _lost(self, ranked: list[Ranked]) -> list[str]:
         numbers: dict[str, list[str]] = {}
@@ -113,9 +151,9 @@ class _Answer:
                 numbers.setdefault(where + self._words.prose(lost.reason), []).append(str(number))
         return [f"{text} (suspect{'s' * (len(which) > 1)} {listed(which)})" for text, which in numbers.items()]
 
-    def _entry(self, place: Place, code: str, why: str, caller: str = "") -> str:
+    def _entry(self, subject: str, why: str) -> str:
         line_break = "  \n   " if self._markdown else "\n   "
-        return f"{self._where(place)}: {self._words.code(code)}{caller}{line_break}{self._words.prose(why)}"
+        return f"{subject}{line_break}{self._words.prose(why)}"
 
     def _heading(self, text: str) -> str:
         return f"### {text}" if self._markdown else f"{text}:"
@@ -123,18 +161,16 @@ class _Answer:
     def _text(self, text: str) -> str:
         return escape(text) if self._markdown else text
 
-    def _name(self, path: Path) -> str:
-        base = self._workspace.root if self._markdown else Path.cwd()
-        return (path.relative_to(base) if base and path.is_relative_to(base) else path).as_posix()
-
     def _where(self, place: Place) -> str:
         return self._line(place.path, place.line)
 
     def _line(self, path: Path, line: int) -> str:
-        label, uri = f"{self._name(path)}:{line}", f"{path.as_uri()}#L{line}"
-        if path.suffix == ".ipynb":
-            label, uri = f"{self._name(path)} {self._workspace.source(path).describe_line(line)}", path.as_uri()
-        return f"[{escape(label)}]({uri})" if self._markdown else label
+        name, source = self._search.name(path), self._search.source(path)
+        cell, inner = source.to_cell(line) if isinstance(source, Cells) else (0, line)
+        label, fragment = f"{name}:{inner}", f"L{inner}"
+        if isinstance(source, Notebook):
+            label, fragment = f"{name} {source.describe_line(line)}", f"C{cell + 1}L{inner}"
+        return hyperlink(label, f"{self._search.uri(path)}#{fragment}") if self._markdown else label
 
 
 def _bullets(points: list[str]) -> str:

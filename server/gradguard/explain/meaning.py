@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
-from gradguard.explain.message import Changed, Pasted
+import ast
+import contextlib
+from collections.abc import Sequence
+
+from gradguard.explain.message import Changed, Pasted, layers_of, operation_key
+from gradguard.source.text import SourceError, parse_python
 
 # The message names the node that saved a result; for a saved input, the tensor's node of today.
 SAVES_RESULT = frozenset(
@@ -17,6 +22,10 @@ _FAMILIES = {
     "saves them. It needs no gradient to be saved, and `detach()` does not copy it.",
     "bool": "a mask, as `masked_fill`, `where` or `x[mask]` saves it. It needs no gradient to be saved.",
 }
+_DISTRIBUTED = (
+    "If it is a buffer, such as BatchNorm's `running_var`: `DistributedDataParallel` overwrites buffers at each "
+    "forward, so two forwards before one backward fail. Pass it `broadcast_buffers=False`."
+)
 
 
 def meaning(error: Pasted) -> list[str]:
@@ -24,9 +33,34 @@ def meaning(error: Pasted) -> list[str]:
     if tensor is None:
         return ["This message does not describe the tensor. Newer releases of PyTorch give its shape and its maker."]
     points = [_identity(tensor), _versions(tensor)]
-    if error.failed_node:
-        points.append(f"Anomaly mode shows that `{error.failed_node}` saved it. That is the victim, not the write.")
+    if tensor.operation is None:
+        points.append(_DISTRIBUTED)
+    if node := error.failed_node:
+        part = f", the kernel of {_either(layers)}," if (layers := layers_of(node)) else ""
+        points.append(f"Anomaly mode shows that `{node}`{part} saved it. That is the victim, not the write.")
     return points
+
+
+def where_to_look(error: Pasted) -> str:
+    """What the line that saved the tensor says of it, if anomaly mode quotes that line."""
+    code = error.forward_frames[-1].code if error.forward_frames else None
+    tensor, node = error.tensor, error.failed_node
+    if not (code and tensor and node):
+        return ""
+    if tensor.may_be_linear_weight:
+        return "The weight is that of a layer which this line calls."
+    if tensor.operation != operation_key(node) or not (tensor.operation in SAVES_RESULT or tensor.layers):
+        return "The tensor is one that this line reads or makes."
+    with contextlib.suppress(SourceError):
+        match parse_python(code).body:
+            case [ast.Assign([target])]:
+                names = target.elts if isinstance(target, ast.Tuple) else [target]
+                return f"Look for a write to {_either([ast.unparse(name) for name in names])} after that line."
+    return "Look for a write to what that line makes."
+
+
+def _either(names: Sequence[str]) -> str:
+    return " or ".join(f"`{name}`" for name in names)
 
 
 def _identity(tensor: Changed) -> str:
@@ -44,6 +78,11 @@ def _identity(tensor: Changed) -> str:
         return (
             f"{node} on a {shape} tensor is usually the transposed weight of a `Linear{tensor.shape}`. Suspect an "
             "optimizer step between a forward and its backward, or a graph that is kept from an earlier pass."
+        )
+    if tensor.layers:
+        return (
+            f"{node} is the fused kernel of {_either(tensor.layers)}, which saves its own results. This {shape} tensor "
+            "is one of them. Look at what happens next to that layer's output or state, under any name."
         )
     if operation in VIEWS:
         return f"{node} marks a view, of shape {shape}. The write may be to it, to its base, or to any other slice."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gradguard.explain.frames import Frame, read_frames
 
@@ -53,6 +53,11 @@ class Changed:
         return self.node and operation_key(self.node)
 
     @property
+    def layers(self) -> tuple[str, ...]:
+        """Those that a fused node stands for."""
+        return layers_of(self.node) if self.node else ()
+
+    @property
     def writes(self) -> int:
         return self.version - self.expected
 
@@ -69,6 +74,7 @@ class Pasted:
     frames: tuple[Frame, ...]  # outermost first
     failed_node: str | None  # from anomaly mode: the node that had saved the tensor,
     forward_frames: tuple[Frame, ...]  # and the calls that made that node
+    excerpt: str = field(default="", compare=False)  # the line that holds the message
 
 
 def read_error(text: str) -> Pasted | None:
@@ -78,7 +84,7 @@ def read_error(text: str) -> Pasted | None:
     found = [(match.start(), rule) for rule, words in _RULES.items() if (match := re.search(words, packed))]
     if not found:
         return None
-    rule = min(found)[1]
+    start, rule = min(found)
     tensor = _TENSOR.search(packed) if rule == "saved-modified" else None
     forward, failed = _FORWARD.search(text), _FAILED_NODE.search(text)
     return Pasted(
@@ -87,7 +93,16 @@ def read_error(text: str) -> Pasted | None:
         read_frames(_FORWARD.sub("", text)),
         failed[1] if failed else None,
         read_frames(forward[1]) if forward else (),
+        _line_at(text, start),
     )
+
+
+def _line_at(text: str, offset: int) -> str:
+    """The offset does not count white space."""
+    for line in text.split("\n"):
+        if (offset := offset - len("".join(line.split()))) < 0:
+            return line.strip()
+    return ""
 
 
 def _changed(match: re.Match[str]) -> Changed:
@@ -117,3 +132,27 @@ def operation_key(name: str) -> str:
     name = re.sub(r"^__i(?=add|sub|mul|truediv|pow)", "", name).replace("_", "").lower()
     name = re.sub(r"^(?:native|cudnn|mkldnn|linalg)|[123]d$", "", name)
     return _SYNONYMS.get(name, name)
+
+
+# Nodes that a kernel makes for a whole layer, by how their keys start.
+_RECURRENT = ("LSTM", "GRU", "RNN")
+_ATTENTION = ("scaled_dot_product_attention", "MultiheadAttention")
+_FUSED = {
+    "rnn": _RECURRENT,  # cuDNN's and oneDNN's
+    "miopenrnn": _RECURRENT,
+    "lstmmps": ("LSTM",),
+    "thnnfusedlstmcell": ("LSTMCell",),
+    "thnnfusedgrucell": ("GRUCell",),
+    **dict.fromkeys(("scaleddotproduct", "attention", "flashattention", "efficientattention"), _ATTENTION),
+    "weightnorminterface": ("weight_norm",),
+}
+
+
+def layers_of(node: str) -> tuple[str, ...]:
+    key = operation_key(node)
+    return next((layers for start, layers in _FUSED.items() if key.startswith(start)), ())
+
+
+def keys_of(node: str) -> set[str]:
+    """The keys of the operations that may have made a node."""
+    return set(map(operation_key, (node, *layers_of(node))))

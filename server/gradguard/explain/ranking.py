@@ -10,11 +10,11 @@ from functools import cache
 from pathlib import Path
 
 from gradguard.analysis.results import Suspect
+from gradguard.explain.frames import Line
 from gradguard.explain.meaning import SAVES_RESULT, VIEWS
-from gradguard.explain.message import Changed, Pasted, operation_key
+from gradguard.explain.message import Changed, Pasted, keys_of, operation_key
 from gradguard.source.text import Place, Source
 
-Line = tuple[Path, int]
 Clue = tuple[float, str]  # its weight; for one in favour, the clause to show
 
 _SEVERITY = {"error": 6, "warning": 5, "information": 3}
@@ -40,6 +40,12 @@ class Trail:
 
     backward: Sequence[Line]
     forward: Sequence[Line]
+    active: Path | None = None  # the file in front of the user
+
+    @property
+    def notebook(self) -> Path | None:
+        """The one that ran."""
+        return next((path for path, _ in (*self.backward, *self.forward) if path.suffix == ".ipynb"), None)
 
 
 def rank(suspects: Iterable[Suspect], error: Pasted, trail: Trail, source: Callable[[Path], Source]) -> list[Ranked]:
@@ -47,7 +53,9 @@ def rank(suspects: Iterable[Suspect], error: Pasted, trail: Trail, source: Calla
     scope = _scopes(source)
     ranked = []
     for suspect in suspects:
-        if _is_possible(suspect, error.tensor):
+        path = suspect.write.spot.place.path
+        in_another_notebook = path.suffix == ".ipynb" and trail.notebook not in (None, path)
+        if _is_possible(suspect, error.tensor) and not in_another_notebook:
             clues = [*_analysis_clues(suspect, error), *_place_clues(suspect, trail, scope)]
             clues += _tensor_clues(suspect, error.tensor) if error.tensor else ()
             reasons = (clause for _, clause in sorted(clues, key=lambda clue: -clue[0]) if clause)
@@ -80,11 +88,31 @@ def _family(suspect: Suspect) -> str | None:
 def _is_possible(suspect: Suspect, tensor: Changed | None) -> bool:
     if suspect.write.uncounted in ("data", "numpy", "fused"):  # they move no version
         return False
+    if tensor and not _fits_the_node(suspect, tensor):
+        return False
     family = _family(suspect)
     if tensor is None or family is None or tensor.family is None:
         return True
     # `view_as_complex` shares a counter across two families, and bytes may be integers.
     return family == tensor.family or {family, tensor.family} in ({"float", "complex"}, {"int", "bool"})
+
+
+def _fits_the_node(suspect: Suspect, tensor: Changed) -> bool:
+    """The message names the node that made the tensor or that last wrote to it, or else a view."""
+    if tensor.node is None or tensor.operation in VIEWS:
+        return True
+    if suspect.write.form in ("step", "load"):
+        return False  # a parameter has no node
+    if tensor.writes > 1 or not (tensor.operation in SAVES_RESULT or tensor.layers):
+        return True
+    # The only write was to such a result, or was itself that operation.
+    is_known = suspect.producer and not suspect.lost and not suspect.saved_by and not suspect.finding
+    return not is_known or _is_named(suspect, tensor) or operation_key(suspect.write.operation) == tensor.operation
+
+
+def _is_named(suspect: Suspect, tensor: Changed) -> bool:
+    operations = filter(None, (suspect.producer, *suspect.saved_by))
+    return tensor.node is not None and not keys_of(tensor.node).isdisjoint(map(operation_key, operations))
 
 
 def _analysis_clues(suspect: Suspect, error: Pasted) -> Iterator[Clue]:
@@ -103,7 +131,7 @@ def _analysis_clues(suspect: Suspect, error: Pasted) -> Iterator[Clue]:
         yield -0.5, ""
     if suspect.producer and _target(suspect).endswith(")") and not suspect.saved_by:
         yield -1, ""  # a temporary
-    if error.failed_node and operation_key(error.failed_node) in map(operation_key, suspect.saved_by):
+    if error.failed_node and not keys_of(error.failed_node).isdisjoint(map(operation_key, suspect.saved_by)):
         yield 3, "the operation that anomaly mode names has saved the tensor"
     if re.search(r"\.grad\b", _target(suspect)):
         yield -3, ""
@@ -139,8 +167,9 @@ def _node_clues(suspect: Suspect, tensor: Changed) -> Iterator[Clue]:
     elif operation in VIEWS:
         if in_part:
             yield 1, "it writes to a part of a tensor, and the message names a view"
-    elif operation in map(operation_key, filter(None, (suspect.producer, *suspect.saved_by))):
-        yield 4, f"it writes to the result of `{operation}`, which the message names"
+    elif _is_named(suspect, tensor):
+        maker = suspect.producer if tensor.layers else operation
+        yield 4, f"it writes to the result of `{maker}`, which the message names"
     elif operation == operation_key(suspect.write.operation) and not in_part:
         yield 1 if operation in SAVES_RESULT else 3, f"it is an in-place `{operation}`, which the message names"
     elif suspect.producer and not suspect.lost:
@@ -150,6 +179,8 @@ def _node_clues(suspect: Suspect, tensor: Changed) -> Iterator[Clue]:
 def _place_clues(suspect: Suspect, trail: Trail, scope: Callable[[Line], tuple[Path, int, str]]) -> Iterator[Clue]:
     spot = suspect.write.spot
     here = (spot.place.path, spot.place.line)
+    if here[0].suffix == ".ipynb" and here[0] == (trail.notebook or trail.active):
+        yield 2, "it is in the notebook that ran" if trail.notebook else "it is in the active notebook"
     if _SET_UP.fullmatch(scope(here)[2]):
         yield -4, ""
     if trail.forward and scope(here) == scope(trail.forward[-1]) and scope(here)[2]:

@@ -18,6 +18,7 @@ from gradguard.lsp.session import Session
 from gradguard.lsp.text import Text
 from gradguard.lsp.worker import Priority
 from gradguard.rules.finding import Finding
+from gradguard.rules.markdown import quoted
 
 if TYPE_CHECKING:
     from gradguard.fixes import Edit, Fix
@@ -80,8 +81,8 @@ async def _quick_fixes(ls: Session, document: Document, squiggle: Squiggle) -> l
     for fix in filter(None, [*offer.fixes, offer.suppression]):
         if edit := _workspace_edit(ls, fix.edits, offer.layouts):
             preferred = not actions and fix is not offer.suppression
-            diagnostics = [squiggle.diagnostic(ls.codec)]
-            actions.append(types.CodeAction(fix.title, QUICK_FIX, diagnostics, is_preferred=preferred, edit=edit))
+            title, diagnostics = quoted(fix.title), [squiggle.diagnostic(ls.codec)]
+            actions.append(types.CodeAction(title, QUICK_FIX, diagnostics, is_preferred=preferred, edit=edit))
     return actions
 
 

@@ -6,22 +6,34 @@ import gc
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gradguard.analysis import Workspace
+from gradguard.analysis import Report, Workspace
 from gradguard.analysis.policy import apply_policy
+from gradguard.lsp.closed_files import ClosedFiles
 from gradguard.lsp.documents import Document, Layout
 from gradguard.lsp.options import Setup
 from gradguard.lsp.projects import Projects
 from gradguard.lsp.worker import Priority, Worker
 from gradguard.rules.finding import Finding
+from gradguard.source.notebooks import Notebook
 
 if TYPE_CHECKING:
     from gradguard.fixes import Fix
 
 log = logging.getLogger(__name__)
+
+
+class Omission(Enum):
+    """Why a file's lack of findings says little."""
+
+    UNPARSED = "Left out for a syntax error"
+    UNREADABLE = "Left out as unreadable or too large"
+    CELLS = "With cells that do not parse"
+    CUT_SHORT = "Analysed only in part"
 
 
 @dataclass(frozen=True)
@@ -32,19 +44,18 @@ class Checked:
     document: Document | None  # the version that was checked, if the file is open
     findings: tuple[Finding, ...] = ()
     layouts: Mapping[Path, Layout] = field(default_factory=dict)
+    omission: Omission | None = None
 
 
 class Checker:
-    """Any thread may report a change. `check` and `fixes_for` are for jobs on the worker."""
+    """Any thread may report a change. `check`, `follow` and `fixes_for` are for jobs on the worker."""
 
     def __init__(self, worker: Worker, deliver: Callable[[Checked], None], warn: Callable[[str], None]) -> None:
         self._worker, self._deliver = worker, deliver
         self.projects = Projects(worker.interrupted, warn)
         # Since the last change. The event loop reads it for hovers.
         self.known_fixes: dict[Finding, list[Fix]] = {}
-        # Files that are not open, in which a workspace check found something.
-        self._followed: set[Path] = set()
-        self._checked_workspace = False
+        self._closed = ClosedFiles(self.projects, lambda path: deliver(Checked(path, None)))
         self._failed_runs: set[str] = set()
 
     def configured(self, setup: Setup) -> None:
@@ -56,8 +67,13 @@ class Checker:
     def closed(self, path: Path) -> None:
         self._change(partial(self._remove, path), path)
 
-    def changed_on_disk(self, paths: list[Path]) -> None:
-        self._change(partial(self._reread, paths), None)
+    def changed_on_disk(self, paths: list[Path], *, rearranged: bool) -> None:
+        """`rearranged`: some file or folder may have come or gone."""
+        self._change(partial(self._reread, paths, rearranged), None)
+
+    def follow_workspace(self, whole: bool) -> None:
+        """Whether to keep the findings of every file up to date, or only of the open ones."""
+        self._change(partial(self._closed.follow_all, whole), "mode")
 
     def check(self, path: Path) -> Checked:
         workspace, document = self.projects.workspace(path), self.projects.documents.get(path)
@@ -74,13 +90,16 @@ class Checker:
         findings = tuple(apply_policy(report.findings, workspace.settings, workspace.source))
         paths = {finding.place.path for finding in findings}
         paths |= {related.place.path for finding in findings for related in finding.related}
-        return Checked(path, document, findings, self.projects.layouts(workspace, paths) if findings else {})
+        layouts = self.projects.layouts(workspace, paths) if findings else {}
+        return Checked(path, document, findings, layouts, self._omission(workspace, path, report))
 
-    def follow(self, path: Path) -> None:
+    def follow(self, path: Path) -> Checked:
         """Checks a file of the workspace, and keeps its findings up to date although it is not open."""
-        self._checked_workspace = True
-        self._followed.add(path)
-        self._publish(path)
+        if path in self.projects.documents:
+            self.projects.workspace(path).scan()
+        checked = self._publish(path)
+        self._closed.follow(path)
+        return checked
 
     def fixes_for(self, workspace: Workspace, finding: Finding) -> list[Fix]:
         if finding not in self.known_fixes:
@@ -97,61 +116,76 @@ class Checker:
         def job() -> None:
             self.known_fixes = {}
             apply()
+            self._worker.submit(Priority.WORKSPACE, self._sweep, "sweep")
 
         self._worker.submit(Priority.CHANGE, job, subject and ("change", subject))
         self._worker.submit(Priority.TIDY, gc.collect, "collect")
 
+    def _omission(self, workspace: Workspace, path: Path, report: Report) -> Omission | None:
+        if report.error:
+            return Omission.UNPARSED if report.error.syntax else Omission.UNREADABLE
+        if path.suffix == ".ipynb" or self.projects.is_behind(path):
+            source = self.projects.layouts(workspace, [path])[path].source
+            if not isinstance(source, Notebook):
+                return Omission.UNPARSED
+            if source.errors or self.projects.is_behind(path):
+                return Omission.CELLS
+        return Omission.CUT_SHORT if any(run.budget_hit or run.internal_error for run in report.runs) else None
+
     def _reset(self, setup: Setup) -> None:
         self.projects.reset(setup)
-        for path in [path for path in self._followed if setup.folder_of(path) is None]:
-            self._followed.remove(path)
-            if path not in self.projects.documents:
-                self._deliver(Checked(path, None))
-        self._queue(self._shown())
+        self._closed.rearranged()
+        self._queue(self.projects.documents)
 
     def _put(self, document: Document) -> None:
         # Asked before and after, because the edit may add or remove an import.
         dependants = self._dependants(document.path)
-        self._worker.submit(Priority.EDITED, partial(self._publish, document.path), ("check", document.path))
+        self._worker.submit(Priority.EDITED, partial(self._refresh, document.path), ("check", document.path))
         self.projects.put(document)
+        self._closed.changed([document.path])
         self._queue(dependants | self._dependants(document.path))
 
     def _remove(self, path: Path) -> None:
-        dependants, document = self._dependants(path), self.projects.documents.get(path)
+        dependants = self._dependants(path)
         self.projects.remove(path)
-        if self._checked_workspace and document and document.on_disk and self.projects.setup.folder_of(path):
-            self._followed.add(path)
-        self._queue(dependants | self._dependants(path) | {path})
+        self._closed.changed([path])
+        self._queue(dependants | self._dependants(path))
 
-    def _reread(self, paths: list[Path]) -> None:
+    def _reread(self, paths: list[Path], rearranged: bool) -> None:
         self.projects.changed_on_disk(paths)
+        self._closed.changed(paths)
+        if rearranged:
+            self._closed.rearranged()
         # A new file may be a module that was missing, so `depends_on` cannot know who cares.
-        self._queue(self._shown())
-
-    def _shown(self) -> set[Path]:
-        return self._followed | self.projects.documents.keys()
+        self._queue(self.projects.documents)
 
     def _dependants(self, changed: Path) -> set[Path]:
-        return {path for path in self._shown() - {changed} if self.projects.depends_on(path, changed)}
+        return {path for path in self.projects.documents.keys() - {changed} if self.projects.depends_on(path, changed)}
 
     def _queue(self, paths: Iterable[Path]) -> None:
         for path in sorted(paths):
-            priority = Priority.DEPENDANT if path in self.projects.documents else Priority.WORKSPACE
-            self._worker.submit(priority, partial(self._publish, path), ("check", path))
+            self._worker.submit(Priority.DEPENDANT, partial(self._refresh, path), ("check", path))
 
-    def _publish(self, path: Path) -> None:
-        if path not in self._shown():
-            return
+    def _refresh(self, path: Path) -> None:
+        if path in self.projects.documents:
+            self._publish(path)
+
+    def _sweep(self) -> None:
+        if path := self._closed.next_stale():
+            self._publish(path)
+            self._worker.submit(Priority.WORKSPACE, self._sweep, "sweep")
+
+    def _publish(self, path: Path) -> Checked:
         try:
             checked = self.check(path)
         except Exception:
             log.exception("Internal error while checking %s", path)
-            checked = Checked(path, self.projects.documents.get(path))
+            checked = Checked(path, self.projects.documents.get(path), omission=Omission.CUT_SHORT)
         self._deliver(checked)
-        if not checked.findings:
-            self._followed.discard(path)
-        elif checked.document:
+        self._closed.checked(path, has_findings=bool(checked.findings))
+        if checked.findings and checked.document:
             self._worker.submit(Priority.IDLE, partial(self._prepare_fixes, path), ("fixes", path))
+        return checked
 
     def _scan(self, path: Path) -> None:
         workspace = self.projects.workspace(path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,15 +11,21 @@ from pygls.workspace import PositionCodec
 
 from gradguard.lsp.checker import Checked
 from gradguard.lsp.documents import Document, Places
-from gradguard.lsp.text import Span
-from gradguard.rules import finding_for
-from gradguard.rules.finding import Finding
+from gradguard.lsp.style import Style
+from gradguard.lsp.text import Span, Text
+from gradguard.rules import worded
+from gradguard.rules.finding import Finding, Related
+from gradguard.rules.hover import headline
+from gradguard.rules.markdown import MarkdownWords, plain_text
+from gradguard.rules.related import foremost
+from gradguard.source.text import Place
 
 SEVERITIES = {
     "error": types.DiagnosticSeverity.Error,
     "warning": types.DiagnosticSeverity.Warning,
     "information": types.DiagnosticSeverity.Information,
 }
+MOST_ROWS = 3  # of related places in a compact popup, unless more are essential
 
 
 @dataclass(frozen=True)
@@ -27,43 +33,51 @@ class Squiggle:
     finding: Finding
     span: Span
     places: Places
+    style: Style
 
     def diagnostic(self, codec: PositionCodec) -> types.Diagnostic:
         finding, places = self.finding, self.places
-        worded = self._worded()
+        message, parts = self._worded()
         related = [
-            types.DiagnosticRelatedInformation(types.Location(span.text.uri, span.range(codec)), each.message)
-            for each in worded.related
-            if (span := places.span(each.place))
+            types.DiagnosticRelatedInformation(
+                types.Location(span.text.uri, span.range(codec)), self._in_cell(part.place, part.message)
+            )
+            for part in parts
+            if (span := places.span(part.place))
         ]
         in_closed_notebook = not places.layouts[finding.place.path].texts
-        prefix = f"In {places.label(finding.place, finding.place)}: " if in_closed_notebook else ""
+        page = self.style.page(finding.rule) if self.style.links_codes else None
         return types.Diagnostic(
             range=self.span.range(codec),
-            message=prefix + worded.message,
+            message=self._in_cell(finding.place, message) if in_closed_notebook else plain_text(message),
             severity=SEVERITIES[finding.severity],
             code=finding.rule,
+            code_description=types.CodeDescription(page) if page else None,
             source="gradguard",
             related_information=related,
         )
 
-    def _worded(self) -> Finding:
-        """With the line numbers that the editor shows: those of cells, and of lines that have moved."""
-        finding = self.finding
-        if finding.story is None:
-            return finding
-        return finding_for(finding.story, lambda place: self.places.label(place, finding.place))
+    def link(self, place: Place) -> tuple[str, str]:
+        return self.places.link(place, self.finding.place)
 
+    def _in_cell(self, place: Place, markdown: str) -> str:
+        cell = self.places.cell_label(place)
+        return f"In {cell}: {plain_text(markdown)}" if cell else plain_text(markdown)
 
-def squiggles_of(checked: Checked, path: Path, documents: Mapping[Path, Document]) -> list[Squiggle]:
-    places = Places(checked.layouts, documents)
-    own = (finding for finding in checked.findings if finding.place.path == path)
-    return [Squiggle(finding, span, places) for finding in own if (span := places.span(finding.place))]
+    def _worded(self) -> tuple[str, Sequence[Related]]:
+        """In Markdown, with the line numbers that the editor shows: those of cells, and of lines that have moved."""
+        story, words = self.finding.story, MarkdownWords(self.link)
+        if story is None:
+            return words.prose(self.finding.message), ()
+        finding = worded(story, words)
+        if self.style.compact:
+            return headline(story, words), foremost(finding.related, MOST_ROWS)
+        return finding.message, finding.related
 
 
 class Store:
-    def __init__(self, documents: Mapping[Path, Document]) -> None:
-        self._documents = documents
+    def __init__(self, documents: Mapping[Path, Document], style: Style) -> None:
+        self._documents, self._style = documents, style
         self._reports: dict[Path, Checked] = {}
 
     def put(self, checked: Checked) -> set[Path]:
@@ -86,6 +100,16 @@ class Store:
             (squiggle.finding.place, squiggle.finding.rule): squiggle
             for source in sources
             if source in self._reports
-            for squiggle in squiggles_of(self._reports[source], path, self._documents)
+            for squiggle in self._squiggles_of(self._reports[source], path)
         }
         return [unique[key] for key in sorted(unique)]
+
+    def under(self, path: Path, text: Text, offset: int) -> list[Squiggle]:
+        found = ((squiggle, squiggle.span) for squiggle in self.squiggles(path))
+        return [squiggle for squiggle, span in found if span.text is text and span.start <= offset < span.end]
+
+    def _squiggles_of(self, checked: Checked, path: Path) -> Iterator[Squiggle]:
+        places = Places(checked.layouts, self._documents)
+        for finding in checked.findings:
+            if finding.place.path == path and (span := places.span(finding.place)):
+                yield Squiggle(finding, span, places, self._style)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gradguard.lsp.text import Span, Text
+from gradguard.source.cells import Cells
 from gradguard.source.notebooks import Notebook
 from gradguard.source.text import Place, Source
 
@@ -38,7 +39,7 @@ class Layout:
     def span(self, place: Place) -> Span:
         if not self.texts:
             return Span(Text(self.uri, None, ""), 0, 0)
-        index, place = self.source.locate(place) if isinstance(self.source, Notebook) else (0, place)
+        index, place = self.source.locate(place) if isinstance(self.source, Cells) else (0, place)
         text = self.texts[index]
         start, end = (place.line - 1, place.column - 1), (place.end_line - 1, place.end_column - 1)
         return Span(text, text.offset(*start), text.offset(*end))
@@ -48,7 +49,7 @@ class Layout:
         if text not in self.texts:
             return None
         line, column = text.point(offset)
-        if isinstance(self.source, Notebook):
+        if isinstance(self.source, Cells):
             return self.source.from_cell(self.texts.index(text), line + 1), column + 1
         return line + 1, column + 1
 
@@ -60,7 +61,7 @@ class Layout:
         return cell + 1, line
 
     def can_edit(self, place: Place, text: str) -> bool:
-        return bool(self.texts) and (not isinstance(self.source, Notebook) or self.source.can_edit(place, text))
+        return bool(self.texts) and (not isinstance(self.source, Cells) or self.source.can_edit(place, text))
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,13 @@ class Places:
             label = f"line {line if span and layout.texts else cell[1]}"
             label = label if near and near[0] == cell[0] else f"cell {cell[0]} {label}"
         return label if place.path == seen_from.path else f"{place.path.name} {label}"
+
+    def cell_label(self, place: Place) -> str | None:
+        """For a place in a notebook, what its address does not show."""
+        layout = self.layouts.get(place.path)
+        if layout is None or (cell := layout.cell(place)) is None:
+            return None
+        return f"cell {cell[0]}" if layout.texts else f"cell {cell[0]} line {cell[1]}"
 
     def link(self, place: Place, seen_from: Place) -> tuple[str, str]:
         label = self.label(place, seen_from)

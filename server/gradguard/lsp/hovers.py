@@ -1,4 +1,4 @@
-"""Hovers and inlay hints."""
+"""Hovers, highlights and inlay hints."""
 
 from __future__ import annotations
 
@@ -13,11 +13,16 @@ from gradguard.lsp.projects import Projects
 from gradguard.lsp.session import Session
 from gradguard.lsp.text import Span, Text
 from gradguard.lsp.worker import Priority
-from gradguard.rules.hover import finding_hover, save_hint
+from gradguard.rules.hover import finding_hover, save_hint, sequel
 from gradguard.rules.insight import insight_hover
+from gradguard.rules.markdown import plain_text
 from gradguard.rules.story import Insight, Save
 
 MOST_FIXES_TOLD = 2  # the lightbulb has the rest
+HIGHLIGHTS = {
+    **dict.fromkeys(("saved", "carried", "cause", "backward"), types.DocumentHighlightKind.Read),
+    **dict.fromkeys(("write", "freed"), types.DocumentHighlightKind.Write),
+}
 
 
 async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
@@ -25,12 +30,7 @@ async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
         return None
     document, text = found
     offset = text.offset_at(params.position, ls.codec)
-    under = [
-        squiggle
-        for squiggle in ls.store.squiggles(document.path)
-        if squiggle.span.text is text and squiggle.span.start <= offset < squiggle.span.end
-    ]
-    if under:
+    if under := ls.store.under(document.path, text, offset):
         return _hover(ls, "\n\n---\n\n".join(_tell(ls, squiggle) for squiggle in under), under[0].span)
 
     insight, layouts = await ls.ask(Priority.HOVER, partial(_inspect, ls.checker.projects, document.path, text, offset))
@@ -38,6 +38,22 @@ async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
         return None
     places, here = Places(layouts, ls.documents), insight.spot.place
     return _hover(ls, insight_hover(insight, partial(places.link, seen_from=here)), places.span(here))
+
+
+async def highlights(ls: Session, params: types.DocumentHighlightParams) -> list[types.DocumentHighlight] | None:
+    """On a finding, the places of its story. Elsewhere None, so that the editor asks its other servers."""
+    if (found := await ls.settled(params.text_document.uri)) is None:
+        return None
+    document, text = found
+    offset = text.offset_at(params.position, ls.codec)
+    # The cursor may stand just past the end.
+    for squiggle in ls.store.under(document.path, text, offset) or ls.store.under(document.path, text, offset - 1):
+        kinds = {(squiggle.span.start, squiggle.span.end): types.DocumentHighlightKind.Write}
+        for part in squiggle.finding.related:
+            if part.role in HIGHLIGHTS and (span := squiggle.places.span(part.place)) and span.text is text:
+                kinds.setdefault((span.start, span.end), HIGHLIGHTS[part.role])
+        return [types.DocumentHighlight(Span(text, *at).range(ls.codec), kinds[at]) for at in sorted(kinds)]
+    return None
 
 
 async def inlay_hints(ls: Session, params: types.InlayHintParams) -> list[types.InlayHint]:
@@ -55,7 +71,7 @@ async def inlay_hints(ls: Session, params: types.InlayHintParams) -> list[types.
         types.InlayHint(
             text.position_at(offset, ls.codec),
             ", ".join(tooltips),
-            tooltip=types.MarkupContent(types.MarkupKind.Markdown, "\n\n".join(tooltips.values())),
+            tooltip=_content(ls, "\n\n".join(tooltips.values())),
             padding_left=True,
         )
         for offset, tooltips in sorted(hints.items())
@@ -65,13 +81,20 @@ async def inlay_hints(ls: Session, params: types.InlayHintParams) -> list[types.
 def _tell(ls: Session, squiggle: Squiggle) -> str:
     finding = squiggle.finding
     fixes = [(fix.title, fix.effect) for fix in ls.checker.known_fixes.get(finding, [])[:MOST_FIXES_TOLD]]
-    return finding_hover(finding, partial(squiggle.places.link, seen_from=finding.place), fixes)
+    tell = sequel if ls.style.compact else finding_hover
+    if ls.style.markdown:
+        return tell(finding, squiggle.link, fixes, ls.style.page(finding.rule))
+    return f"{tell(finding, squiggle.link, fixes)}\n\n`gradguard explain {finding.rule}` says why this fails."
 
 
 def _hover(ls: Session, markdown: str, span: Span | None) -> types.Hover:
-    formats = ls.capability("text_document.hover.content_format") or ()
-    kind = types.MarkupKind.Markdown if types.MarkupKind.Markdown in formats else types.MarkupKind.PlainText
-    return types.Hover(types.MarkupContent(kind, markdown), span.range(ls.codec) if span else None)
+    return types.Hover(_content(ls, markdown), span.range(ls.codec) if span else None)
+
+
+def _content(ls: Session, markdown: str) -> types.MarkupContent:
+    if ls.style.markdown:
+        return types.MarkupContent(types.MarkupKind.Markdown, markdown)
+    return types.MarkupContent(types.MarkupKind.PlainText, plain_text(markdown))
 
 
 def _inspect(projects: Projects, path: Path, text: Text, offset: int) -> tuple[Insight | None, dict[Path, Layout]]:

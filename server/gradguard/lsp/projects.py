@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from os.path import commonpath
+from os.path import commonpath, realpath
 from pathlib import Path
 
 from gradguard.analysis import Workspace
@@ -12,7 +12,8 @@ from gradguard.lsp.documents import Document, Layout
 from gradguard.lsp.options import Setup
 from gradguard.lsp.text import Text
 from gradguard.rules import RULES
-from gradguard.source.discovery import project_root
+from gradguard.source.cells import Cells, pasted
+from gradguard.source.discovery import project_root, walk
 from gradguard.source.environment import Environment
 from gradguard.source.notebooks import Notebook
 from gradguard.source.settings import Settings, SettingsError, load_settings
@@ -59,6 +60,20 @@ class Projects:
             self._warn(f"{error}. The default settings are used.")
             return Settings()
 
+    def files(self) -> list[Path]:
+        """The scripts and notebooks of every folder."""
+        folders = [folder.path for folder in self.setup.folders]
+        return sorted({Path(realpath(path)) for folder in folders for path in walk(folder, self.settings(folder))})
+
+    def uri_of(self, path: Path) -> str:
+        if path in self.documents:
+            return self.documents[path].uri
+        return self.setup.uri_of(path, (each.uri for each in self.documents.values()))
+
+    def is_behind(self, path: Path) -> bool:
+        """Whether an earlier version of an open text is analysed, since the latest does not parse."""
+        return path in self.documents and self._layouts[path].texts != self.documents[path].texts
+
     def put(self, document: Document) -> None:
         """While a text does not parse, the analysis keeps its last version that did."""
         path, before = document.path, self._layouts.get(document.path)
@@ -68,7 +83,7 @@ class Projects:
         if document.is_notebook:
             self._use(_notebook_layout(document, before))
             return
-        self._use(Layout(document.uri, Source(path, document.texts[0].python), document.texts))
+        self._use(Layout(document.uri, pasted(path, document.texts[0].python), document.texts))
         if before is not None:
             try:
                 self.workspace(path).source(path).parse()
@@ -95,8 +110,9 @@ class Projects:
         layouts = dict(self._layouts)
         for path in set(paths) - layouts.keys():
             with suppress(SourceError):
-                source, uri = workspace.source(path), self.setup.uri_of(path)
-                texts = () if path.suffix == ".ipynb" else (Text(uri, None, source.text),)
+                source, uri = workspace.source(path), self.uri_of(path)
+                written = source.cells[0] if isinstance(source, Cells) else source.text
+                texts = () if path.suffix == ".ipynb" else (Text(uri, None, written),)
                 layouts[path] = Layout(uri, source, texts)
         return layouts
 

@@ -1,4 +1,4 @@
-"""pygls, with its faults in text synchronisation and bookkeeping mended."""
+"""pygls, with its faults in text synchronisation, life cycle and bookkeeping mended."""
 
 from __future__ import annotations
 
@@ -39,6 +39,8 @@ class ExactWorkspace(Workspace):
 
 
 class Protocol(LanguageServerProtocol):
+    exit_status = 0
+
     def use_exact_documents(self) -> None:
         """Call while initializing, before any document opens."""
         stock = self.workspace
@@ -48,7 +50,27 @@ class Protocol(LanguageServerProtocol):
         )
 
     def handle_message(self, message: Any) -> None:
+        method = getattr(message, "method", None)
+        if method and method != types.EXIT and (refusal := self._refusal(method)):
+            if hasattr(message, "id"):
+                self._send_response(message.id, error=refusal)
+            return
+        if method == types.EXIT and not self._shutdown:
+            self.exit_status = 1
+        if method == types.SHUTDOWN:
+            # pygls 2 cancels them while it walks the dictionary that they leave.
+            for pending in list(self._request_futures.values()):
+                pending.cancel()
         super().handle_message(message)
         # pygls keeps a finished future for each notification, for ever.
         for finished in [key for key, future in self._request_futures.items() if future.done()]:
             del self._request_futures[finished]
+
+    def _refusal(self, method: str) -> types.ResponseError | None:
+        if self._shutdown:
+            return types.ResponseError(types.ErrorCodes.InvalidRequest, "the server has been shut down")
+        if self._workspace is None and method != types.INITIALIZE:
+            return types.ResponseError(types.ErrorCodes.ServerNotInitialized, "the server is not initialized yet")
+        if self._workspace is not None and method == types.INITIALIZE:
+            return types.ResponseError(types.ErrorCodes.InvalidRequest, "the server is initialized already")
+        return None

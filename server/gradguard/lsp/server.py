@@ -4,39 +4,30 @@ from __future__ import annotations
 
 import gc
 import logging
-import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from lsprotocol import types
 
-from gradguard.lsp import actions, commands, hovers
+from gradguard.lsp import actions, explaining, hovers, workspace_check
 from gradguard.lsp.options import path_of
 from gradguard.lsp.session import Session
-from gradguard.source.discovery import SUFFIXES
-
-SETTINGS_FILES = ("pyproject.toml", ".gitignore")
-WATCHERS = [
-    types.FileSystemWatcher("**/*.{py,ipynb}"),
-    *(types.FileSystemWatcher(f"**/{name}") for name in SETTINGS_FILES),
-    # When a folder is moved or deleted, only the folder is reported.
-    types.FileSystemWatcher("**/*", types.WatchKind.Create | types.WatchKind.Delete),
-]
+from gradguard.lsp.watcher import SETTINGS_FILES, WATCHERS
 
 
-def serve() -> None:
-    """Speaks LSP on standard input and output until the client leaves."""
+def serve() -> int:
+    """Speaks LSP on standard input and output until the client leaves. Returns the exit status."""
     server = Session()
     for method, handler in HANDLERS.items():
         server.feature(method)(handler)
     server.feature(types.TEXT_DOCUMENT_CODE_ACTION, actions.OPTIONS)(actions.code_actions)
-    server.command("gradguard.check")(commands.check_workspace)
-    server.command("gradguard.explain")(commands.explain)
+    for name, handler in COMMANDS.items():
+        server.command(name)(handler)
     logging.getLogger("pygls").setLevel(logging.ERROR)
     _tune_for_latency()
     protocol_output, sys.stdout = sys.stdout.buffer, sys.stderr
     server.start_io(stdout=protocol_output)
+    return server.protocol.exit_status
 
 
 def _tune_for_latency() -> None:
@@ -98,17 +89,13 @@ def files_changed(ls: Session, params: types.DidChangeWatchedFilesParams) -> Non
     changes = [(path, change.type) for change in params.changes if (path := path_of(change.uri))]
     if any(path.name in SETTINGS_FILES for path, _ in changes):
         ls.configure(reload=True)
-    elif paths := [path for path, kind in changes if _may_change_code(ls, path, kind)]:
-        ls.checker.changed_on_disk(paths)
+    else:
+        ls.watcher.changed(changes)
 
 
-def _may_change_code(ls: Session, path: Path, kind: types.FileChangeType) -> bool:
-    """A training run writes logs and checkpoints all the time."""
-    if path.suffix in SUFFIXES:
-        return path not in ls.documents or kind != types.FileChangeType.Changed
-    if not {".git", "__pycache__"}.isdisjoint(path.parts):
-        return False
-    return not path.suffix if kind == types.FileChangeType.Deleted else os.path.isdir(path)
+def shutdown(ls: Session, params: None) -> None:
+    if ls.workspace_check:
+        ls.workspace_check.cancel()
 
 
 def script_changed(ls: Session, params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams) -> None:
@@ -156,6 +143,7 @@ def pull_workspace(ls: Session, params: types.WorkspaceDiagnosticParams) -> type
 HANDLERS: dict[str, Callable[..., object]] = {
     types.INITIALIZE: initialize,
     types.INITIALIZED: initialized,
+    types.SHUTDOWN: shutdown,
     types.WORKSPACE_DID_CHANGE_CONFIGURATION: settings_changed,
     types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS: folders_changed,
     types.WORKSPACE_DID_CHANGE_WATCHED_FILES: files_changed,
@@ -166,6 +154,13 @@ HANDLERS: dict[str, Callable[..., object]] = {
     types.NOTEBOOK_DOCUMENT_DID_CHANGE: notebook_changed,
     types.NOTEBOOK_DOCUMENT_DID_CLOSE: notebook_closed,
     types.TEXT_DOCUMENT_HOVER: hovers.hover,
+    types.TEXT_DOCUMENT_DOCUMENT_HIGHLIGHT: hovers.highlights,
     types.TEXT_DOCUMENT_INLAY_HINT: hovers.inlay_hints,
     types.CODE_ACTION_RESOLVE: actions.resolve,
+}
+COMMANDS: dict[str, Callable[..., object]] = {
+    "gradguard.check": workspace_check.check_workspace,
+    "gradguard.explain": explaining.explain,
+    "gradguard.explainFirst": explaining.explain_first,
+    "gradguard.rule": explaining.rule_page,
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -13,6 +14,7 @@ from zlib import crc32
 from lsprotocol import types
 from pygls.capabilities import get_capability  # type: ignore[attr-defined]
 from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
 from pygls.workspace import PositionCodec
 
 from gradguard import __version__
@@ -22,8 +24,11 @@ from gradguard.lsp.documents import NOT_PYTHON, Document
 from gradguard.lsp.options import Options, OptionsError, Setup, path_of
 from gradguard.lsp.protocol import ExactDocument, Protocol
 from gradguard.lsp.publisher import Publisher
+from gradguard.lsp.style import Style
 from gradguard.lsp.text import Text
+from gradguard.lsp.watcher import Watcher
 from gradguard.lsp.worker import Priority, Worker
+from gradguard.rules.markdown import quoted
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -40,7 +45,8 @@ class Session(LanguageServer):
         self.options = Options()
         self.setup = Setup()
         self.documents: dict[Path, Document] = {}
-        self.store = Store(self.documents)
+        self.style = Style()
+        self.store = Store(self.documents, self.style)
         self.publisher = Publisher(self, self.store, self.documents)
         self._warned: set[str] = set()
         self._worker = Worker()
@@ -49,6 +55,8 @@ class Session(LanguageServer):
             deliver=lambda checked: self.soon(self.publisher.receive, checked),
             warn=lambda message: self.soon(self.warn, message),
         )
+        self.watcher = Watcher(self.checker, self.documents)
+        self.workspace_check: asyncio.Task[dict[str, int]] | None = None
 
     def begin(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -58,6 +66,8 @@ class Session(LanguageServer):
             "text_document.publish_diagnostics"
         )
         self.publisher.refreshes = self.can("workspace.diagnostics.refresh_support")
+        self.style.markdown = types.MarkupKind.Markdown in (self.capability("text_document.hover.content_format") or ())
+        self.style.links_codes = self.can("text_document.publish_diagnostics.code_description_support")
         self._worker.start()
 
     def can(self, capability: str) -> bool:
@@ -90,7 +100,9 @@ class Session(LanguageServer):
     def warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            self.window_show_message(types.ShowMessageParams(types.MessageType.Warning, f"gradguard: {message}"))
+            self.window_show_message(
+                types.ShowMessageParams(types.MessageType.Warning, f"gradguard: {quoted(message)}")
+            )
 
     def report_server_error(self, error: Exception, source: object) -> None:
         log.error("%s", error)
@@ -107,6 +119,9 @@ class Session(LanguageServer):
             self.setup = setup
             self._warned.clear()
             self.checker.configured(setup)
+        self.style.compact, self.style.rule_link = self.options.compact_hovers, self.options.rule_link
+        if self.options.diagnostic_mode != before.diagnostic_mode:
+            self.checker.follow_workspace(self.options.diagnostic_mode == "workspace")
 
     def find(self, uri: str) -> tuple[Document, Text] | None:
         held = self.workspace.text_documents.get(unquote(uri))
@@ -121,14 +136,32 @@ class Session(LanguageServer):
             self._put(uri, tuple(map(self._cell, notebook.cells)), is_notebook=True)
 
     def closed(self, uri: str) -> None:
-        for path in [each.path for each in self.documents.values() if unquote(each.uri) == unquote(uri)]:
-            del self.documents[path]
-            self.checker.closed(path)
-            self.publisher.receive(Checked(path, None))
+        if document := self.document(uri):
+            del self.documents[document.path]
+            self.checker.closed(document.path)
+            self.publisher.receive(Checked(document.path, None))
+
+    def document(self, uri: str) -> Document | None:
+        return next((each for each in self.documents.values() if unquote(each.uri) == unquote(uri)), None)
+
+    def _home(self, uri: str) -> Path | None:
+        """Links are resolved. But a file that is open under two names has two texts, and the link keeps its name."""
+        if document := self.document(uri):
+            return document.path if document.on_disk else None
+        path = path_of(uri)
+        if path is None or (twin := self.documents.get(path)) is None:
+            return path
+        if (name := Path(to_fs_path(uri) or path)) != path:
+            return name
+        self.closed(twin.uri)
+        link = replace(twin, path=Path(to_fs_path(twin.uri) or path))
+        self.documents[link.path] = link
+        self.checker.edited(link)
+        return path
 
     def _put(self, uri: str, texts: tuple[Text, ...], *, is_notebook: bool) -> None:
-        path = path_of(uri)
-        document = Document(path or _made_up_path(uri), uri, texts, is_notebook, on_disk=path is not None)
+        path = self._home(uri)
+        document = Document(path or _made_up_path(uri, is_notebook), uri, texts, is_notebook, on_disk=path is not None)
         before = self.documents.get(document.path)
         # Running a cell changes only a notebook's metadata.
         if before is None or before.texts != texts:
@@ -146,7 +179,7 @@ class Session(LanguageServer):
         return NOT_PYTHON
 
 
-def _made_up_path(uri: str) -> Path:
+def _made_up_path(uri: str, is_notebook: bool) -> Path:
     """For an untitled buffer or a virtual file: a folder of its own that does not exist."""
     name = Path(unquote(urlsplit(uri).path)).stem or "untitled"
-    return Path(f"/gradguard-unsaved-{crc32(uri.encode()):x}", f"{name}.py").absolute()
+    return Path(f"/gradguard-unsaved-{crc32(uri.encode()):x}", name + (".ipynb" if is_notebook else ".py")).absolute()

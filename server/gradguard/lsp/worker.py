@@ -35,8 +35,9 @@ class Priority(IntEnum):
     TIDY = 8
 
 
-# Neither libcst's parser nor the garbage collector can be interrupted, so they wait for a pause in typing.
-SECONDS_AFTER_A_CHANGE = {Priority.IDLE: 0.5, Priority.TIDY: 10.0}
+# Neither a parser nor the garbage collector can be interrupted, so what uses them much waits
+# for a pause in typing.
+SECONDS_AFTER_A_CHANGE = {Priority.IDLE: 0.5, Priority.WORKSPACE: 0.5, Priority.TIDY: 10.0}
 
 
 @dataclass

@@ -26,7 +26,7 @@ from gradguard.rules.story import Story
 from gradguard.rules.words import Words, join
 from gradguard.source.text import Place
 
-__all__ = ["RULES", "Rule", "finding_for"]
+__all__ = ["RULES", "Rule", "finding_for", "worded"]
 
 RULES: dict[str, Rule] = {
     rule.name: rule
@@ -55,8 +55,12 @@ def finding_for(story: Story, where: Callable[[Place], str] | None = None) -> Fi
     def line(place: Place) -> str:
         return f"line {place.line}" if place.path == here.path else f"{place.path.name} line {place.line}"
 
-    words, rule = Words(where or line), RULES[story.rule]
+    return worded(story, Words(where or line))
+
+
+def worded(story: Story, words: Words) -> Finding:
+    rule = RULES[story.rule]
     if rule.message is None:
         raise ValueError(f"{rule.name} has no story")
     message = join([rule.message(story, words), words.assuming(story.assumptions)])
-    return Finding(rule.name, story.severity, message, here, related(story, words), story)
+    return Finding(rule.name, story.severity, message, squiggle(story), related(story, words), story)

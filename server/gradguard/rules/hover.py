@@ -9,48 +9,49 @@ from gradguard.rules import RULES
 from gradguard.rules.finding import Finding
 from gradguard.rules.freed_graph import freer
 from gradguard.rules.gradients import reason
-from gradguard.rules.markdown import Link, MarkdownWords
+from gradguard.rules.markdown import Link, MarkdownWords, hyperlink
 from gradguard.rules.related import saved_part
-from gradguard.rules.rule import MODIFIED
 from gradguard.rules.silent_write import unseen
 from gradguard.rules.stale_graph import retained
 from gradguard.rules.story import Alias, Save, Story, Write
-from gradguard.rules.words import NO_GRADIENT, Words, is_update, join, sentence
+from gradguard.rules.words import Words, is_update, join, sentence
 
 TOLD_IN_STEPS = {"saved-modified", "stale-graph", "silent-write", "freed-graph"}
-_WHY_IN_PLACE = {
-    "augmented": "On a tensor, operators such as `+=` work in place.",
-    "item": "Assigning to an index is an in-place operation.",
-    "method": "A method that ends in `_` works in place.",
-    "function": "This function works in place.",
-    "out": "`out=` writes into the tensor that it is given.",
-    "step": "This is the in-place operation: an optimizer changes weights where they are.",
-    "load": "This is the in-place operation: loading copies into the existing weights.",
-    "library": "The in-place operation is inside this call.",
-}
-_VERSIONS = (
-    'It goes on with something like "is at version 47; expected version 46". '
-    "A version counts a tensor's in-place writes: 46 before the save, and one more since."
-)
+Fixes = Sequence[tuple[str, str]]  # titles and effects, best first
 
 
-def finding_hover(finding: Finding, link: Link, fixes: Sequence[tuple[str, str]] = ()) -> str:
-    """`fixes` are (title, effect) pairs; without them, the rule's usual remedies are listed."""
+def finding_hover(finding: Finding, link: Link, fixes: Fixes = (), page: str | None = None) -> str:
+    """The whole story. Without `fixes`, the rule's usual remedies are listed. `page` is the URI of the rule's page."""
     words, rule, story = MarkdownWords(link), RULES[finding.rule], finding.story
     parts = [f"**{rule.name}**: {rule.summary}"]
     if story and story.rule in TOLD_IN_STEPS:
         parts.append("\n".join(f"{number}. {step}" for number, step in enumerate(_steps(story, words), 1)))
-        parts += [_outcome(story), join(_doubts(story, words))]
-    else:
-        if story and rule.message:
-            parts.append(join([rule.message(story, words), _sharing(story, words)]))
-        parts += [" ".join(rule.explanation.split("\n\n")[0].split()), _outcome(story) if story else ""]
-    if story:
-        parts.append(words.assuming(story.assumptions))
-    remedies = [(words.prose(title), words.prose(effect)) for title, effect in fixes] or rule.remedies
-    if remedies:
-        parts.append("\n".join(["**Fixes**", *(f"- {title}. {effect}" for title, effect in remedies)]))
-    return "\n\n".join(filter(None, parts))
+        parts.append(join([_silence(story), _caveats(story, words)]))
+    elif story and rule.message:
+        parts.append(join([rule.message(story, words), _sharing(story, words), _caveats(story, words)]))
+    if remedies := _remedies(finding, fixes, words):
+        parts.append("\n".join(["**Fixes**", *(f"- {remedy}" for remedy in remedies)]))
+    return "\n\n".join(filter(None, [*parts, _more(page)]))
+
+
+def headline(story: Story, words: Words) -> str:
+    """The message for a popup that lists the story's places under it, and `sequel` under those."""
+    if story.rule == "freed-graph":
+        backward = words.code(story.backward.spot.code) if story.backward else "This backward"
+        return f"{backward} goes through a graph that was already freed."
+    if story.rule in TOLD_IN_STEPS:
+        what = words.weights(story) if is_update(story) else words.written(story)
+        return join([f"{words.writer(story.write)} overwrites {what}, which a backward still needs.", _silence(story)])
+    message = RULES[story.rule].message
+    return message(story, words) if message else ""
+
+
+def sequel(finding: Finding, link: Link, fixes: Fixes = (), page: str | None = None) -> str:
+    """What the headline and the places leave out. One paragraph, since a popup is only a dozen lines high."""
+    words = MarkdownWords(link)
+    caveats = _caveats(finding.story, words) if finding.story else ""
+    fix = [f"**Fix:** {remedy}" for remedy in _remedies(finding, fixes, words)[:1]]
+    return "  \n".join(filter(None, [caveats, join([*fix, _more(page)])]))
 
 
 def save_hint(save: Save) -> tuple[str, str]:
@@ -95,13 +96,11 @@ def saving(save: Save, words: Words, part: str | None = None) -> str:
 
 def _writing(story: Story, write: Write, words: Words) -> str:
     what = "those weights" if is_update(story) else "it"
-    why = _WHY_IN_PLACE.get(write.form, "")
-    if write.form == "flag":
-        given = write.builder or write.flag
-        why = f"{words.at(given)} makes it work in place." if given else "It is set to work in place."
-        if write.in_container and given:
-            return f"{words.at(given)} works in place, and overwrites {what} during {words.at(write.spot)}."
-    return join([f"{words.at(write.spot)} overwrites {what}.", why])
+    given = write.builder or write.flag if write.form == "flag" else None
+    if write.in_container and given:
+        return f"{words.at(given)} works in place, and overwrites {what} during {words.at(write.spot)}."
+    overwrites = f"{words.at(write.spot)} overwrites {what}"
+    return f"{overwrites}. {words.at(given)} makes it work in place." if given else f"{overwrites} in place."
 
 
 def _sharing(story: Story, words: Words) -> str:
@@ -133,28 +132,19 @@ def alias_chain(aliases: Sequence[Alias], words: Words, subject: str | None = No
     return f"{text} is {words.link(origin)}."
 
 
-def _outcome(story: Story) -> str:
-    if story.rule == "silent-write":
-        return f"PyTorch does not notice {unseen(story)}. It raises **no error**, and computes a wrong gradient."
-    error = RULES[story.rule].error(story)
-    if error is None:
-        return ""
-    return join([f'PyTorch raises "*{error}*".', _VERSIONS if error == MODIFIED else ""])
+def _silence(story: Story) -> str:
+    return f"PyTorch does not notice {unseen(story)}: the gradient is wrong." if story.rule == "silent-write" else ""
 
 
-def _doubts(story: Story, words: Words) -> Iterator[str]:
-    """Answers to what people ask when they meet this sort of story."""
-    save, write = story.save, story.write
-    if story.rule == "freed-graph":
-        if story.carry and story.carry.across_passes:
-            yield "That message suggests `retain_graph=True`. Across an optimizer's step, it only moves the error."
-    elif story.rule == "stale-graph":
-        if retained(story):
-            yield "`retain_graph=True` is not the cure: it keeps the graph, but not the old weights."
-    elif save and write:
-        if save.what in NO_GRADIENT:
-            yield "A tensor that needs no gradient itself is still saved to compute the gradients of others."
-        elif save.what == "result" and write.spot.callers and write.spot.callers != save.spot.callers:
-            yield "A layer with no weights can do this too: its input is not a copy, but the very tensor of step 1."
-        if any(alias.relation == "view" for alias in story.aliases) or write.form == "item":
-            yield "A write to any part of a tensor counts for all of it, and for all its views."
+def _caveats(story: Story, words: Words) -> str:
+    tried = "`retain_graph=True` is not the cure." if story.rule == "stale-graph" and retained(story) else ""
+    return join([tried, words.assuming(story.assumptions)])
+
+
+def _remedies(finding: Finding, fixes: Fixes, words: Words) -> list[str]:
+    proved = [(words.prose(title), words.prose(effect)) for title, effect in fixes]
+    return [f"{title}. {effect}" for title, effect in proved or RULES[finding.rule].remedies]
+
+
+def _more(page: str | None) -> str:
+    return hyperlink("Why this fails", page) if page else ""

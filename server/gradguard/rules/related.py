@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gradguard.rules.finding import Related
 from gradguard.rules.story import Save, Story
@@ -55,6 +55,13 @@ def related(story: Story, words: Words) -> tuple[Related, ...]:
             kept.append(part)
         lines.add(line)
     return tuple(reversed(kept))
+
+
+def foremost(parts: Sequence[Related], most: int) -> list[Related]:
+    """In their order. Asides go first, the earliest of them first."""
+    asides = [part for part in parts if _is_aside(part)]
+    dropped = asides[: max(0, len(parts) - most)]
+    return [part for part in parts if part not in dropped]
 
 
 def _is_aside(part: Related) -> bool:

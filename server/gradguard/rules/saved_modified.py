@@ -16,7 +16,12 @@ the tensor itself, not a copy. If it is then changed in place, the value is gone
 
 `x += y`, `x[i] = v`, methods that end in `_`, `out=` and `inplace=True` all write in place. So does a
 write to a view (a slice, `view`, `transpose`) or to `x.detach()`, even under `torch.no_grad()` and even
-to other elements than the saved ones: all of these share one version counter.""",
+to other elements than the saved ones: all of these share one version counter.
+
+The counter counts a tensor's in-place writes. PyTorch's message gives its value now and at the save, so
+their difference is the number of writes in between. A tensor that needs no gradient, such as an index or a
+mask, is still saved for the gradients of others. A layer's input is the caller's own tensor, so a layer
+with no weights can overwrite what the layer before it saved.""",
     faulty="""\
 import torch
 

@@ -29,6 +29,9 @@ class Cells(Source):
         cell = max(0, bisect_right(self._starts, line) - 1)
         return cell, max(1, line - self._starts[cell] + 1)
 
+    def describe_line(self, line: int) -> str:
+        return super().describe_line(self.to_cell(line)[1])
+
     def from_cell(self, cell: int, line: int) -> int:
         return self._starts[cell] + line - 1
 
