@@ -31,4 +31,4 @@ $(INSTALLED): pyproject.toml | $(PYTHON)
 	$(PYTHON) -m pip install --quiet --editable '.[dev]'
 	touch $@ $(RUNNABLE)
 
-include editor.mk
+include editor.mk windows.mk

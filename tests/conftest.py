@@ -7,7 +7,7 @@ import pytest
 
 NEEDS = {
     "links": ("symbolic links", os.name != "nt"),
-    "posix": ("named pipes, signals, file modes or a POSIX shell", os.name != "nt"),
+    "posix": ("named pipes, signals, file modes, any file name or a POSIX shell", os.name != "nt"),
     "windows": ("Windows", os.name == "nt"),
     "git": ("git", os.name != "nt" or bool(shutil.which("git"))),
 }

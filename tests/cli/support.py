@@ -71,7 +71,9 @@ class Folder:
             timeout=120,
             **options,
         )
-        done.bytes, done.stdout, done.stderr = done.stdout, done.stdout.decode(errors="replace"), done.stderr.decode()
+        done.bytes = done.stdout
+        done.stdout = done.stdout.decode(errors="replace").replace(os.linesep, "\n")
+        done.stderr = done.stderr.decode().replace(os.linesep, "\n")
         assert "Traceback" not in done.stderr, done.stderr
         assert "internal error" not in done.stderr, done.stderr
         return done

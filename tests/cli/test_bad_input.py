@@ -1,7 +1,6 @@
 import contextlib
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -13,6 +12,8 @@ from tests.cli.support import BROKEN, BUG, COMMAND, FIXED, environment, notebook
 
 
 def cap_memory():
+    import resource
+
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
 
 
@@ -52,6 +53,7 @@ def test_newer_syntax_is_named(folder):
     assert "needs Python 3.14, which is newer than" in folder.check().stdout
 
 
+@pytest.mark.links
 def test_a_missing_path_is_one_line_and_the_others_are_checked(folder):
     folder.write({"a.py": BUG})
     (folder.path / "loop.py").symlink_to("loop.py")
@@ -63,6 +65,7 @@ def test_a_missing_path_is_one_line_and_the_others_are_checked(folder):
     assert done.returncode == 2
 
 
+@pytest.mark.posix
 def test_an_unreadable_file_or_folder_is_one_line(folder):
     folder.write({"a.py": BUG, "secret.py": BUG, "private/b.py": BUG})
     for name in ("secret.py", "private"):
@@ -118,6 +121,7 @@ def test_deep_code_within_the_limits_spoils_nothing(folder):
     assert folder.paths(**capped) == ["a.py", "b.py"]
 
 
+@pytest.mark.posix
 def test_checking_and_fixing_run_none_of_the_projects_code(folder):
     marker = folder.path / "ran"
     trap = f"open({str(marker)!r}, 'w').close()\n"
@@ -161,6 +165,7 @@ def test_a_full_disk_is_one_line(folder):
 
 
 @pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.posix
 def test_ctrl_c_ends_quietly_and_leaves_no_process(folder, jobs):
     folder.write({f"m{number}.py": FIXED for number in range(40)})
     os.mkfifo(folder.path / "slow.py")

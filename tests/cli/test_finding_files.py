@@ -2,6 +2,8 @@ import json
 import os
 import sys
 
+import pytest
+
 from tests.cli.support import BROKEN, BUG, FIXED, notebook
 
 SQUASH = "import torch\n\ndef squash(x):\n    return x.sigmoid()\n"
@@ -65,6 +67,7 @@ def test_flags_may_stand_between_paths_and_a_path_may_start_with_a_dash(folder):
     assert folder.paths("--", "-a.py", "b.py") == ["-a.py", "b.py"]
 
 
+@pytest.mark.links
 def test_links_pipes_and_repeats_give_each_file_once(folder):
     folder.write({"src/real.py": BUG})
     (folder.path / "src/loop").symlink_to(folder.path)

@@ -1,5 +1,7 @@
 import subprocess
 
+import pytest
+
 from tests.cli.support import BUG, FIXED, LEAF_BUG, notebook
 
 CARRIED = """\
@@ -20,6 +22,7 @@ def block():
 USES_BLOCK = "import torch\nfrom layers import block\n\nblock()(torch.ones(3)).sum().backward()\n"
 
 
+@pytest.mark.links
 def test_fixing_replaces_the_file_keeps_its_mode_and_changes_nothing_twice(folder):
     folder.write({"real/a.py": BUG, "clean.py": FIXED})
     real, link = folder.path / "real/a.py", folder.path / "link.py"
@@ -53,6 +56,7 @@ def test_fixes_that_change_training_must_be_asked_for(folder):
     assert b".detach()" in folder.read("a.py")
 
 
+@pytest.mark.git
 def test_diff_changes_nothing_and_gives_a_patch_that_applies(folder):
     files = {"my code/a.py": BUG.rstrip().replace("\n", "\r\n"), "b.ipynb": notebook(BUG)}
     folder.write(files)

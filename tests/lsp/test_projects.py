@@ -147,6 +147,7 @@ async def test_looking_into_an_installed_package_changes_no_finding(start, tmp_p
     assert await editor.squiggles(train) == [at_the_call]
 
 
+@pytest.mark.links
 async def test_a_folder_reached_through_a_link_keeps_its_addresses(start, tmp_path):
     write(tmp_path / "real", THREE_FILES)
     (tmp_path / "link").symlink_to(tmp_path / "real")

@@ -23,6 +23,7 @@ def test_a_virtual_environment_is_read_from_disk(tmp_path, monkeypatch, site):
     assert Environment.for_project(root, Settings(torch_version=(1, 13))).torch_version == (1, 13)
 
 
+@pytest.mark.posix
 def test_another_interpreter_is_asked_without_importing_from_the_current_folder(tmp_path, monkeypatch):
     shim = tmp_path / "shim"
     shim.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
@@ -37,7 +38,7 @@ def test_the_running_interpreters_packages_are_found_when_it_was_started_without
     code = (
         f"import sys, pathlib; sys.path += {[entry + '/' for entry in sys.path]!r}\n"
         "from gradguard.source.environment import Environment\n"
-        "print(Environment(pathlib.Path(sys.executable)).torch_version)"
+        "print(Environment(pathlib.Path(sys.executable)).search_path)"
     )
     done = subprocess.run([Path(sys.executable), "-I", "-S", "-c", code], capture_output=True, text=True, check=True)
-    assert done.stdout == "(2, 13)\n"
+    assert done.stdout == f"{Environment().search_path}\n" != "()\n"

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Sequence
 
 from gradguard import __version__
+from gradguard.cli import windows
 
 _COMMANDS = {
     "check": "find in-place writes that break the backward pass, without running the code",
@@ -28,20 +29,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     if name == "run":
         # The user's script owns the streams and the signals.
         return _run(name, words[1:])
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would give a pipe its legacy code page.
+            stream.reconfigure(encoding="utf-8" if windows.IS_WINDOWS else None, errors="backslashreplace")
     try:
-        status = _run(name, words[1:])
+        status = windows.on_a_deep_stack(lambda: _run(name, words[1:]))
         if not sys.stdout.closed:
             sys.stdout.flush()
     except KeyboardInterrupt:
+        windows.abandon_work(_INTERRUPTED)
         return _INTERRUPTED
-    except BrokenPipeError:
-        _discard_output()
-        return _PIPE_CLOSED
     except OSError as error:
-        print(f"gradguard: {error}", file=sys.stderr)
         _discard_output()
+        if windows.is_closed_pipe(error):
+            return _PIPE_CLOSED
+        print(f"gradguard: {error}", file=sys.stderr)
         return COULD_NOT_RUN
     except Exception:
         # Python's own status, 1, would read as "there are findings".
@@ -63,7 +66,10 @@ def _run(name: str, words: list[str]) -> int:
     command.add_arguments(parser)
     # Intermixed parsing lets flags stand between paths, but loses a `--`.
     parse = parser.parse_intermixed_args if name == "check" and "--" not in words else parser.parse_args
-    return int(command.main(parse(words)))
+    args = parse(words)
+    if "paths" in args:
+        args.paths = windows.expanded(args.paths)
+    return int(command.main(args))
 
 
 def _overview() -> argparse.ArgumentParser:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from gradguard.analysis import Report, Run, Workspace
 from gradguard.cli.projects import Project
+from gradguard.cli.windows import on_a_deep_stack
 
 _FILES_PER_WORKER = 16  # with fewer, starting a process and parsing shared imports again costs more than it saves
 _BATCHES_PER_WORKER = 8
@@ -115,4 +116,4 @@ def _follow_parent() -> None:
 
 
 def _work(batch: Batch) -> list[Report]:
-    return list(_checker.reports(batch))
+    return on_a_deep_stack(lambda: list(_checker.reports(batch)))

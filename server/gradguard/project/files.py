@@ -209,6 +209,9 @@ class Files:
         for folder in self.environment.search_path if installed else ():
             if (location := self.find_in(folder, name)) and (location.file or not namespace):
                 return location
+        target = self.environment.redirects.get(name)
+        if target and (installed or (self.root and target.is_relative_to(self.root))):
+            return self.find_in(target.parent, target.name) or namespace
         return namespace
 
     def find_in(self, folder: Path, name: str) -> Location | None:
