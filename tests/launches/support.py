@@ -1,11 +1,13 @@
 """Runs one script twice, in the interpreter and in Python, to compare what it leaves in `result`."""
 
 import ast
+import importlib.util
 import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
 
+import pytest
 from gradguard.analysis.entries import Entry
 from gradguard.analysis.running import execute
 from gradguard.interpreter.machine import Machine
@@ -15,7 +17,14 @@ from gradguard.project.files import Files
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
 
-PRINT_RESULT = "import runpy, sys; sys.argv.pop(0); print(repr(runpy.run_path(sys.argv[0], {}, '__main__')['result']))"
+# Some libraries exit when the command returns, and Hydra looks for its caller's file as `__main__`.
+PRINT_RESULT = """
+import atexit, os, sys
+sys.argv.pop(0)
+__file__ = sys.argv[0]
+atexit.register(lambda: print(repr(result)))
+exec(compile(open(__file__).read(), __file__, "exec"))
+"""
 
 
 @dataclass
@@ -64,8 +73,11 @@ def run_python(root, *arguments):
     return ast.literal_eval(done.stdout.splitlines()[-1])
 
 
-def assert_agrees(root, files, *arguments):
+def assert_agrees(root, files, *arguments, needs=None):
+    if needs and not importlib.util.find_spec(needs):
+        pytest.skip(f"{needs} is not installed")
     outcome = interpret(root, files, *arguments)
-    assert repr(outcome.result) == repr(run_python(root, *arguments))
-    assert outcome.complaints == []
+    interpreted, real = repr(outcome.result), repr(run_python(root, *arguments))
+    assert interpreted == real, f"\n{interpreted}\n{real}"
+    assert not outcome.complaints, outcome.complaints
     return outcome

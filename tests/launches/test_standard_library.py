@@ -50,6 +50,19 @@ result = [build('width * local'), build('nearest'), build('None'), ast.literal_e
     "globals": "a = 1\nglobals()['b'] = 2\nglobals().update({'a': 3})\nresult = [globals()['a'], b, 'c' in globals()]",
     "exec into globals": "width = 1\nexec(open('conf/a.py').read())\nresult = [width, model]",
     "exec into a dictionary": "names = {}\nexec(Path('conf/a.py').read_text(), names)\nresult = names['model']",
+    "dir": "import sys, zoo.wide_arch\nresult = [n for n in dir(sys.modules['zoo.wide_arch']) if n[0] != '_']",
+    "singledispatch": """
+import functools
+@functools.singledispatch
+def kind(value):
+    return 'other'
+@kind.register(str)
+def _(value):
+    return 'text'
+@kind.register
+def _(value: list):
+    return 'list'
+result = [kind(1), kind('a'), kind([])]""",
     "runpy": "result = runpy.run_path('conf/a.py')['model']",
     "relative import": "result = importlib.import_module('.wide_arch', package='zoo').WIDTH",
     "import by path": """

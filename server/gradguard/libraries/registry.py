@@ -5,9 +5,17 @@ from __future__ import annotations
 import sys
 
 from gradguard.interpreter.values import Value
+from gradguard.libraries.command_lines.absl import ABSL, ML_COLLECTIONS
 from gradguard.libraries.command_lines.argparse_model import ARGPARSE
+from gradguard.libraries.command_lines.click import CLICK, TYPER
+from gradguard.libraries.command_lines.dataclass_parsers import PYRALLIS, TYRO
+from gradguard.libraries.command_lines.fire import FIRE
+from gradguard.libraries.configuration.hydra import HYDRA
 from gradguard.libraries.configuration.ini import CONFIGPARSER
+from gradguard.libraries.configuration.nodes import ATTRIBUTE_DICTIONARIES
+from gradguard.libraries.configuration.omegaconf import OMEGACONF
 from gradguard.libraries.configuration.readers import READERS
+from gradguard.libraries.configuration.yacs import YACS
 from gradguard.libraries.einops import EINOPS
 from gradguard.libraries.python.standard import SHELVES
 from gradguard.libraries.pytorch.namespace import TORCH
@@ -15,7 +23,11 @@ from gradguard.libraries.pytorch.namespace import TORCH
 MODELLED: dict[str, Value] = {
     **SHELVES,
     **READERS,
-    "argparse": ARGPARSE,
+    **dict.fromkeys(("easydict", "munch", "addict", "attrdict", "box", "dotmap", "bunch"), ATTRIBUTE_DICTIONARIES),
+    **{shelf.name: shelf for shelf in (ABSL, ARGPARSE, CLICK, FIRE, PYRALLIS, TYPER, TYRO)},
+    **{shelf.name: shelf for shelf in (HYDRA, ML_COLLECTIONS, OMEGACONF, YACS)},
+    "draccus": PYRALLIS,
+    "rich_click": CLICK,
     "configargparse": ARGPARSE,
     "configparser": CONFIGPARSER,
     "einops": EINOPS,

@@ -102,7 +102,7 @@ def _add_argument(m: Machine, args: Args) -> Value:
     _apply_action(parameter, named.get("action", NONE), named.get("const", NONE))
     if "default" in named or name in own.defaults:
         parameter.default = named.get("default") or own.defaults[name]
-    if isinstance(action := named.get("action"), Class) and action.node:
+    if isinstance(action := named.get("action"), Class) and ACTION in action.mro:
         settings = {key: value for key, value in named.items() if key != "action"}
         settings.update(option_strings=to_value(m, list(flags)), dest=Const(name))
         own.actions[parameter] = action.call(m, Args([], settings))

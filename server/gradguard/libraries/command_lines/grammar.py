@@ -196,9 +196,9 @@ def read(m: Machine, parameters: list[Parameter], found: Match) -> dict[str, Val
 
 def _offer(m: Machine, parameter: Parameter, spelling: Spelling, value: Value, use: Use | None) -> None:
     invocation, current = invocation_of(m), constant(value, ...)
-    for flag, switched in parameter.switches.items():
-        is_longest = all(len(flag) >= len(other) for other, its in parameter.switches.items() if its is switched)
-        if is_longest and constant(switched, flag) != current:
+    longest = {parameter.switches[flag]: flag for flag in sorted(parameter.switches, key=len)}
+    for switched, flag in longest.items():
+        if constant(switched, flag) != current:
             invocation.offer(Alternative(parameter.name, (flag,)))
     if parameter.count == 0 or parameter.count == "...":
         return

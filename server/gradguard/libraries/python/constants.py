@@ -28,6 +28,7 @@ def to_value(m: Machine, data: object, option: str | None = None) -> Value:
         return foreign()
     if isinstance(data, dict):
         made = Mapping(m)
+        made.is_shared = False
         for key, held in data.items():
             name = None if option is None else f"{option}.{key}".removeprefix(".")
             made.slots[key] = to_value(m, key), to_value(m, held, name)

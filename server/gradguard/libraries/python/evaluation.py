@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import importlib.util
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 
 from gradguard.interpreter.choices import Choice, either_value
@@ -12,7 +13,7 @@ from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
-from gradguard.interpreter.modules import Location, Module, import_module, module_at
+from gradguard.interpreter.modules import Location, Module, import_module, loaded_module, module_at, submodule
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.values import NONE, Args, Const, Native, Option, Series, Value, is_none
 from gradguard.libraries.python.blanks import Blank
@@ -59,11 +60,8 @@ class Names(Value):
         return self.as_mapping(m).series(m)
 
     def as_mapping(self, m: Machine) -> Mapping:
-        module = self.frame.module
-        if self.frame.parent is None and module.lazy:
-            for name in [name for name in module.outline.binders if name != "*"]:
-                module.find(m, name)
-        return Mapping(m, self.frame.names)
+        is_lazy = self.frame.parent is None and self.frame.module.lazy
+        return self.frame.module.namespace(m) if is_lazy else Mapping(m, self.frame.names)
 
     def attribute(self, m: Machine, name: str) -> Value:
         if name == "get":
@@ -186,11 +184,11 @@ def python_file(m: Machine, name: Value) -> Module | None:
     return Module(outline, outline.source.path.stem, lazy=False) if outline else None
 
 
-def run_file(m: Machine, module: Module) -> Mapping:
+def run_file(m: Machine, module: Module, skip: Collection[ast.stmt] = ()) -> Mapping:
     """What a Python configuration binds, with its scalars as options."""
     module.frame.depth = m.frame.depth + 1
     if module.frame.depth < LIMITS.call_depth:
-        m.isolated(lambda: m.block(module.outline.tree.body), module.frame)
+        m.isolated(lambda: m.block([top for top in module.outline.tree.body if top not in skip]), module.frame)
     names = {name: value for name, value in module.frame.names.items() if not name.startswith("__")}
     return Mapping(m, {name: Option(v.value, name) if type(v) is Const else v for name, v in names.items()})
 
@@ -203,6 +201,37 @@ def _run_path(m: Machine, args: Args) -> Value:
 
 def import_named(m: Machine, dotted: str) -> Value:
     return import_module(m, dotted, 0, m.home if m.frame.module.outline.origin == "stub" else m.frame.module)
+
+
+def import_and_register(m: Machine, dotted: str) -> Value:
+    module = import_named(m, dotted) if dotted else foreign()
+    if isinstance(module, Module):
+        module.initialise(m)
+    return module
+
+
+def located(m: Machine, dotted: str) -> Value:
+    """What `package.module.Class.method` names."""
+    first, *names = dotted.split(".")
+    found = import_named(m, first) if names and first else m.libraries.builtin(m, first) or foreign()
+    for position, name in enumerate(names, 1):
+        # A package may bind its submodule's name to something else, and the path means the module.
+        folder = found.folder if isinstance(found, Module) and position < len(names) else None
+        found = (submodule(m, folder, name) if folder else None) or found.attribute(m, name).now(m)
+    return found
+
+
+class LoadedModules(Value):
+    """`sys.modules`."""
+
+    type_name = "dict"
+
+    def item(self, m: Machine, index: Value) -> Value:
+        name = text_of(index)
+        return loaded_module(m, name) if name else m.unknown("a module chosen by an unknown name")
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return Native(lambda m, args: self.item(m, args.at(0))) if name == "get" else foreign(name)
 
 
 @IMPORTLIB.function("import_module")

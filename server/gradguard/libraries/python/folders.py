@@ -17,7 +17,11 @@ SOURCE_SUFFIXES = (".py", ".yaml", ".yml", ".json", ".toml", ".ini", ".cfg")
 
 
 def absolute(m: Machine, path: str | Path) -> Path:
-    return Path(os.path.normpath(invocation_of(m).folder / path))
+    """A script in `tools/` is often started from the root, so a path that is not beside it is looked for above."""
+    folder, first = invocation_of(m).folder, next(iter(Path(path).parts), "")
+    if not Path(path).is_absolute() and first not in ("", ".."):
+        folder = next((above for above in (folder, *folder.parents) if first in (names_in(m, above) or ())), folder)
+    return Path(os.path.normpath(folder / path))
 
 
 def names_in(m: Machine, folder: Path) -> list[str] | None:

@@ -11,7 +11,7 @@ from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.sequences import Sequence, items_of, tuple_of
 from gradguard.interpreter.unknowns import label_of
 from gradguard.interpreter.values import NONE, Args, Const, Lazy, Method, Native, Value, constant, is_none
-from gradguard.libraries.python.containers import MAPPING_METHODS, TUPLE
+from gradguard.libraries.python.containers import TUPLE
 from gradguard.libraries.shelves import Shelf, method
 
 DATACLASSES, ENUM = Shelf("dataclasses"), Shelf("enum")
@@ -21,6 +21,7 @@ class Field(Value):
     def __init__(self, args: Args) -> None:
         self.default, self.factory = args.get(None, "default"), args.get(None, "default_factory")
         self.in_constructor = constant(args.get(None, "init"), True)
+        self.metadata = args.get(None, "metadata")
 
     def bind(self, m: Machine, receiver: Value, owner: Class) -> Value:
         return self.default or m.plain()
@@ -47,16 +48,21 @@ def _declare_fields(m: Machine, cls: Class) -> None:
     cls.members["__match_args__"] = Lazy(lambda: tuple_of(m, *map(Const, declared_fields(cls))))
 
 
+def field_value(m: Machine, cls: Class, name: str) -> Value | None:
+    """Its default, if it has one."""
+    declared = cls.lookup(m, name)
+    if not isinstance(declared, Field):
+        return declared
+    return declared.factory.call(m, Args([])) if declared.factory else declared.default
+
+
 def _fill(m: Machine, instance: Instance, args: Args) -> None:
     position = 0
     for name in field_names(m, instance.cls):
         declared, value = instance.cls.lookup(m, name), None
         if not isinstance(declared, Field) or declared.in_constructor:
             value, position = args.get(position, name), position + 1
-        if value is None and isinstance(declared, Field):
-            value = declared.factory.call(m, Args([])) if declared.factory else declared.default
-        elif value is None:
-            value = declared
+        value = value or field_value(m, instance.cls, name)
         instance.attributes[name] = value or (
             args.spread.item(m, Const(name)) if args.spread else m.unknown("a missing argument")
         )
@@ -182,18 +188,3 @@ def _initialise_namespace(m: Machine, args: Args) -> Value:
 
 
 method(NAMESPACE, "__contains__")(lambda m, args: boolean(m, args.at(0).has_attribute(m, str(constant(args.get(1))))))
-
-
-def _make_attribute_dictionary(m: Machine, cls: Class, args: Args) -> Value:
-    instance = Instance(m, cls)
-    instance.payload = Mapping(m)
-    MAPPING_METHODS["update"].call(m, args.behind(instance))
-    for key, value, _ in instance.payload.entries(m):
-        nested = _make_attribute_dictionary(m, cls, Args([value])) if isinstance(value, Mapping) else value
-        instance.attributes[str(key.key())] = nested
-    instance.open = instance.payload.rest is not None
-    return instance
-
-
-# EasyDict, Munch, OmegaConf's and their kin.
-ATTRIBUTE_DICTIONARY = Class("AttributeDict", members=MAPPING_METHODS, factory=_make_attribute_dictionary)

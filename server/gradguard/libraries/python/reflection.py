@@ -8,6 +8,7 @@ from typing import Any
 from gradguard.interpreter.choices import Choice, boolean, either_value
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.modules import Module
 from gradguard.interpreter.objects import Class, Instance, Super, Wrapped, set_named
 from gradguard.interpreter.operators import binary, unary
 from gradguard.interpreter.scopes import read_name
@@ -59,7 +60,7 @@ BUILTINS.members.update(list=LIST, tuple=TUPLE, set=SET, frozenset=SET, dict=DIC
 BUILTINS.add(Class("type", factory=_type_of), "type")
 BUILTINS.add(Const(...), "Ellipsis")
 BUILTINS.function("print", "help")(lambda m, args: m.libraries.unknown_call(m, foreign(), args) and NONE)
-BUILTINS.function("repr", "id", "hash", "format", "chr", "ord", "bin", "hex", "dir", "input", "complex")(plain_result)
+BUILTINS.function("repr", "id", "hash", "format", "chr", "ord", "bin", "hex", "input", "complex")(plain_result)
 BUILTINS.function("bytes", "bytearray")(lambda m, args: foreign())
 BUILTINS.function("breakpoint", "delattr")(do_nothing)
 BUILTINS.function("len")(lambda m, args: args.at(0).length(m))
@@ -81,6 +82,20 @@ BUILTINS.add(Class("slice", factory=_make_slice), "slice")
 def leave(m: Machine, args: Args) -> Value:
     m.halt()
     return NONE
+
+
+@BUILTINS.function("dir")
+def _names(m: Machine, args: Args) -> Value:
+    """Without the names that `object` and modelled bases add."""
+    value = args.at(0)
+    cls = value.cls if isinstance(value, Instance) else value
+    if isinstance(value, Module):
+        names = [str(name) for name in value.namespace(m).slots]
+    elif isinstance(cls, Class) and cls.node and not cls.open:
+        names = [*getattr(value, "attributes", ()), *(name for base in cls.mro if base.node for name in base.members)]
+    else:
+        return m.plain()
+    return Sequence(m, [Const(name) for name in sorted(set(names)) if name.isidentifier()])
 
 
 @BUILTINS.function("abs")

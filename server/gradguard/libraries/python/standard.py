@@ -6,23 +6,23 @@ import collections.abc
 import math
 from types import FunctionType, NoneType
 
-from gradguard.interpreter.choices import Choice, choose
+from gradguard.interpreter.choices import Choice, choose, either_value
+from gradguard.interpreter.functions import Function
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Class, Instance, Wrapped
 from gradguard.interpreter.operators import augmented, binary
 from gradguard.interpreter.sequences import Sequence, Stream, entries_of, items_of, sequence
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NO, NONE, Args, Bound, Const, Native, Value, constant, integer
+from gradguard.interpreter.values import NO, NONE, Args, Bound, Const, Method, Native, Value, constant, integer
 from gradguard.libraries.python.containers import DEQUE, DICT, LIST, TUPLE
 from gradguard.libraries.python.contexts import CONTEXTLIB
-from gradguard.libraries.python.evaluation import AST, IMPORTLIB, RUNPY
+from gradguard.libraries.python.evaluation import AST, IMPORTLIB, RUNPY, LoadedModules
 from gradguard.libraries.python.files import CODECS, IO, SHUTIL, open_file
 from gradguard.libraries.python.iteration import BUILTINS, ITERTOOLS, make_range, one_of, reduced
 from gradguard.libraries.python.paths import GLOB, OS, PATHLIB, PKGUTIL
 from gradguard.libraries.python.process import argv, environment_attribute
 from gradguard.libraries.python.records import (
-    ATTRIBUTE_DICTIONARY,
     DATACLASSES,
     ENUM,
     NAMED_TUPLE,
@@ -79,6 +79,7 @@ TYPING.function("cast")(lambda m, args: args.at(1))
 _shelf("numbers").members.update({name: _abstract(name, "int", "float") for name in ("Number", "Real", "Integral")})
 SYS = _shelf("sys")
 SYS.function("exit")(leave)
+SYS.add(LoadedModules(), "modules")
 SYS.fallback = lambda m, name: argv(m) if name == "argv" else None
 
 
@@ -92,9 +93,6 @@ def _get_frame(m: Machine, args: Args) -> Value:
 
 _shelf("types").members.update(
     SimpleNamespace=NAMESPACE, MethodType=Native(lambda m, args: Bound(args.at(0), args.at(1)))
-)
-_shelf("easydict", "munch", "addict", "attrdict", "ml_collections").add(
-    ATTRIBUTE_DICTIONARY, "EasyDict", "Munch", "munchify", "Dict", "AttrDict", "ConfigDict"
 )
 SHELVES.update(attr=DATACLASSES, attrs=DATACLASSES)
 
@@ -175,6 +173,37 @@ class _Cached(Value):
         return self.results[key]
 
 
+class _SingleDispatch(Value):
+    type_name = "function"
+
+    def __init__(self, function: Value) -> None:
+        self.function = function
+        self.registered: list[tuple[Value, Value]] = []
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return Native(self._register) if name == "register" else self.function.attribute(m, name)
+
+    def _register(self, m: Machine, args: Args) -> Value:
+        kind, function = args.at(0), args.get(1)
+        if isinstance(kind, Function):
+            annotation = next((argument.annotation for argument, _ in kind.parameters()), None)
+            kind, function = m.evaluate_in(kind.scope, annotation) if annotation else m.plain(), kind
+        if function is None:
+            return Native(lambda m, inner: self._register(m, inner.behind(kind)))
+        self.registered.append((kind, function))
+        return function
+
+    def call(self, m: Machine, args: Args) -> Value:
+        chosen = self.function
+        # A subclass has the longer chain of bases, and wins.
+        for kind, function in sorted(self.registered, key=lambda pair: len(getattr(pair[0], "mro", ()))):
+            matches = BUILTINS.members["isinstance"].call(m, Args([args.at(0), kind])).truth(m)
+            chosen = either_value(m, matches, function, chosen)
+        return chosen.now(m).call(m, args)
+
+
+FUNCTOOLS.function("singledispatch")(lambda m, args: _SingleDispatch(args.at(0)))
+
 OPERATOR = _shelf("operator")
 for _name in ("add", "sub", "mul", "truediv", "matmul", "pow"):
     OPERATOR.function(_name)(lambda m, args, name=_name: binary(m, name, args.at(0), args.at(1)))  # type: ignore[misc]
@@ -233,6 +262,8 @@ def _shallow_copy(m: Machine, args: Args) -> Value:
     value = args.at(0)
     if isinstance(value, Choice):
         return value.each(m, lambda option: _shallow_copy(m, Args([option])), skip_none=False)
+    if isinstance(value, Instance) and isinstance(own := value.cls.lookup(m, "__copy__"), Method):
+        return own.call(m, Args([value]))
     if isinstance(value, Instance):
         made = Instance(m, value.cls, dict(value.attributes))
         made.open, made.payload = value.open, value.payload and _shallow_copy(m, Args([value.payload]))
@@ -254,6 +285,8 @@ def deep_copy(m: Machine, args: Args) -> Value:
         if isinstance(value, Choice):
             return choose(m, [(cond, copied(option)) for cond, option in value.options])
         made = copies[value] = _shallow_copy(m, Args([value]))
+        if isinstance(made, Instance) and isinstance(made.cls.lookup(m, "__copy__"), Method):
+            return made  # a configuration, whose copy is deep already
         if isinstance(made, Instance):
             assert isinstance(value, Instance)
             made.site = value.site._replace(time=m.steps)
