@@ -52,6 +52,13 @@ class Limits:
     # The tape.
     writes_checked: int = 64  # after one save: later ones repeat the story
 
+    # Fixes. Past these, a fix must be right whoever the callers are.
+    trial_launches: int = 12  # besides those that a check runs: scripts that only evaluate, and other flags
+    trial_steps: int = 100_000  # of those together, since each is run again for every rewrite that is tried
+    fix_rewrites: int = 12  # in one fix
+    fix_trials: int = 80  # for one finding
+    digest_values: int = 32  # that a tensor may hold on different paths, before they are numbered as one
+
     # Data files, such as configurations.
     data_characters: int = 1_000_000
     data_nodes: int = 50_000  # with aliases expanded, so that an alias bomb ends quickly

@@ -74,10 +74,13 @@ SAVED = {
 }
 # PyTorch refuses these at once, so there is no run to compare with.
 REFUSED = {
-    "leaf": ("w[0] = 0\nw[1] = 1\ny = w\n", "with torch.no_grad():\n    w[0] = 0\n    w[1] = 1\ny = w\n"),
-    "leaves in a loop": (
-        "for p in [w]:\n    p.mul_(2)  # grow\ny = w\n",
-        "with torch.no_grad():\n    for p in [w]:\n        p.mul_(2)  # grow\ny = w\n",
+    "parameter": (
+        "w = nn.Parameter(w)\nw[0] = 0\nw[1] = 1\ny = w\n",
+        "w = nn.Parameter(w)\nwith torch.no_grad():\n    w[0] = 0\n    w[1] = 1\ny = w\n",
+    ),
+    "leaves that are being trained": (
+        "w.sum().backward()\nfor p in [w]:\n    p.mul_(2)  # grow\ny = w\n",
+        "w.sum().backward()\nwith torch.no_grad():\n    for p in [w]:\n        p.mul_(2)  # grow\ny = w\n",
     ),
     "leaf that takes a gradient in": (
         "y = x.clone().requires_grad_()\ny[0] = w[0] * 2\n",
@@ -169,4 +172,4 @@ def test_a_leaf_whose_grad_is_read_is_never_rebound(tmp_path):
 
 def test_flatten_parameters_leaves_the_loop(tmp_path):
     rule = RULES["rnn-reflatten"]
-    assert fixed(tmp_path, rule.faulty, unsafe=False) == rule.repaired
+    assert offered(tmp_path, rule.faulty)[0][1] == rule.repaired

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from gradguard.analysis.entries import Entry, Start
 from gradguard.analysis.results import Run
+from gradguard.analysis.tracing import Tracing
 from gradguard.autograd.digest import Digest
 from gradguard.interpreter.conditions import Logic
 from gradguard.interpreter.evaluation import Interpreter
@@ -48,6 +49,7 @@ def execute(
     machine: Callable[..., Machine] = Interpreter,
 ) -> Execution:
     """A module with too many flags to follow gets a second try, with its defaults."""
+    machine = Tracing if trace else machine
     execution = _execute(files, entry, poll, trace, machine, again=False)
     if not _deserves_second_try(execution):
         return execution

@@ -2,22 +2,142 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import ast
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from gradguard.analysis.entries import Start
-from gradguard.libraries.pytorch.run import tape_of
+from gradguard.analysis.tracing import Reading, Tracing, dtypes_of
+from gradguard.autograd.flows import LeafWrite
+from gradguard.autograd.tensors import Tensor
+from gradguard.interpreter.conditions import TRUE
+from gradguard.interpreter.frames import Site
+from gradguard.libraries.invocation import invocation_of
+from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.tensors import TensorValue
+from gradguard.stories.spots import users_site
+
+Span = tuple[int, int, int, int]  # a node's lines and byte columns
+Line = tuple[Path, int]
+
+
+class Read(NamedTuple):
+    """What one expression gave over a whole run. The numbers are 0 if it never held a tensor."""
+
+    values: int = 0
+    flows: int = 0
+    dtypes: frozenset[str | None] = frozenset()
+    was_unknown: bool = False
+
+
+class LeafUse(NamedTuple):
+    """What the writes to leaves on one line have in common."""
+
+    is_trained: bool  # a parameter, or a leaf that is updated from its gradient
+    takes_in_graph: bool
 
 
 @dataclass(frozen=True)
 class Transcript:
-    values: tuple[int, ...] = ()
-    reach: tuple[tuple[int, frozenset[int]], ...] = ()
-    stepped: frozenset[int] = frozenset()
+    reads: dict[Path, dict[Span, Read]] = field(default_factory=dict)
+    effects: dict[Path, dict[Span, Read]] = field(default_factory=dict)  # of each function, on the tensors it is handed
+    # The last values of the memory that code out of view can reach, and the script's variables that hold leaves.
+    left: tuple[frozenset[int], frozenset[str]] = (frozenset(), frozenset())
+    graphs: tuple[int, ...] = ()  # of each loss, and of what was handed to unknown code
+    values: tuple[int, ...] = ()  # that reach a loss or leave the tape
+    reach: tuple[tuple[int, frozenset[int]], ...] = ()  # for each backward: its loss's value, and the leaves it reaches
+    stepped: frozenset[int] = frozenset()  # the leaves that some optimizer stepped while they had a gradient
+    written: dict[Line, frozenset[str | None]] = field(default_factory=dict)  # the dtypes of each line's targets
+    lost_writes: frozenset[Line] = frozenset()  # to values that may be tensors
+    leaf_writes: dict[Line, LeafUse] = field(default_factory=dict)
+    alternatives: tuple[tuple[str, ...], ...] = ()  # other arguments that the script would accept
+    steps: int = 0
+
+
+def span_of(node: ast.AST) -> Span:
+    lines = getattr(node, "lineno", 0), getattr(node, "end_lineno", 0)
+    return lines[0], getattr(node, "col_offset", 0), lines[1], getattr(node, "end_col_offset", 0)
 
 
 def transcript_of(start: Start) -> Transcript:
     """Empty unless the run was traced."""
-    digest = tape_of(start.m).digest
-    if digest is None:
+    m = start.m
+    if not isinstance(m, Tracing):
         return Transcript()
-    return Transcript(tuple(digest.observed), tuple(digest.losses), frozenset(digest.stepped))
+    tape, digest = tape_of(m), m.digest
+    m.switch(TRUE)
+    escapes = [exposure for exposure in tape.exposures if exposure.gap.kind in ("escape", "limit")]
+    handed = (digest.flows.behind(each.tensor, each.node, each.cond, each.time) for each in escapes if each.node)
+    written: dict[Line, frozenset[str | None]] = defaultdict(frozenset)
+    for write in tape.writes:
+        written[_line(write.action.site)] |= frozenset(dtypes_of(write.tensor))
+    for hazard in tape.hazards:
+        if hazard.rule == "out-argument" and hazard.write:
+            written[_line(hazard.write.action.site)] |= frozenset(dtypes_of(hazard.write.tensor))
+    return Transcript(
+        _by_span(m.readings),
+        _by_span(m.effects),
+        (_left(m, [exposure.tensor for exposure in escapes]), _leaf_variables(m)),
+        (*digest.graphs, hash(frozenset(handed))),
+        tuple(digest.observed),
+        tuple(digest.losses),
+        frozenset(digest.stepped),
+        dict(written),
+        frozenset(_line(site) for site, _ in run_of(m).lost_writes),
+        _leaf_uses(m),
+        tuple(alternative.arguments for alternative in invocation_of(m).alternatives),
+        m.steps,
+    )
+
+
+def _by_span(readings: dict[ast.AST, Reading]) -> dict[Path, dict[Span, Read]]:
+    found: dict[Path, dict[Span, Read]] = defaultdict(dict)
+    for node, each in readings.items():
+        read = Read(each.values, each.flows, frozenset(each.dtypes), each.was_unknown)
+        found[each.module.outline.source.path][span_of(node)] = read
+    return dict(found)
+
+
+def _left(m: Tracing, escaped: list[Tensor]) -> frozenset[int]:
+    """Unknown code may have kept what it was handed or what it returned, and skipped code may read what it names."""
+    skipped = [tensor for node, held in m.skipped.items() if node not in m.readings for tensor in held]
+    origins = (write.tensor.origin() for write in tape_of(m).writes)
+    returned = [origin for origin in origins if _comes_from_unknown_code(origin)]
+    return m.digest.of([(TRUE, tensor) for tensor in dict.fromkeys([*escaped, *skipped, *returned])])
+
+
+def _comes_from_unknown_code(tensor: Tensor) -> bool:
+    node = tensor.node
+    while node is not None and node.write is not None and len(node.edges) > 1:
+        node = node.edges[1].node
+    return getattr(tensor, "lost", None) is not None or (node is not None and node.guess is not None)
+
+
+def _leaf_variables(m: Tracing) -> frozenset[str]:
+    """A later cell, or a debugger, may ask these for their gradients."""
+    variables = m.home.frame.names.items()
+    return frozenset(
+        name for name, held in variables if isinstance(held, TensorValue) and held.node and held.node.owner is held
+    )
+
+
+def _leaf_uses(m: Tracing) -> dict[Line, LeafUse]:
+    def is_trained(each: LeafWrite) -> bool:
+        leaf = each.write.tensor.base
+        later = (write for write in leaf.memory.writes if write.time > each.write.time)
+        is_updated = bool(leaf.has_grad) and any(not write.grad_enabled for write in later)
+        return each.had_gradient or is_updated or getattr(leaf, "is_parameter", False)
+
+    uses: dict[Line, LeafUse] = {}
+    for each in m.digest.flows.leaf_writes:
+        line = _line(each.write.action.site)
+        earlier = uses.get(line, LeafUse(True, False))
+        uses[line] = LeafUse(earlier.is_trained and is_trained(each), earlier.takes_in_graph or each.takes_in_graph)
+    return uses
+
+
+def _line(site: Site) -> Line:
+    site = users_site(site) or site
+    return site.frame.module.outline.source.path, getattr(site.node, "lineno", 0)

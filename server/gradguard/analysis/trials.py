@@ -1,32 +1,69 @@
-"""Analyses a file as if some texts were replaced, for the proof of a fix."""
+"""Analyses a file as if some texts were replaced, for the proof of a fix.
+
+A check runs what may show a fault. A trial also runs what a rewrite may harm: every script that imports the
+file, whether it trains or not, under the other flags that it accepts, and the edited definitions on their own.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from gradguard.analysis.outcomes import Outcomes
+from gradguard.analysis.entries import Entry
+from gradguard.analysis.outcomes import Outcome, Outcomes
 from gradguard.analysis.planning import Plan
+from gradguard.analysis.transcripts import Transcript
+from gradguard.limits import LIMITS
 from gradguard.project.scripts import Scripts
 from gradguard.rules.finding import Finding
 from gradguard.source.text import SourceError
+
+_RUN_WITH_CLASS = ("__init__", "forward", "__call__")
+
+
+class Definition(NamedTuple):
+    """A top-level function, or a method of a top-level class."""
+
+    path: Path
+    name: str
+    method: str = ""
+
+
+class TrialRun(NamedTuple):
+    transcript: Transcript
+    unknowns: int
+    is_whole: bool  # it ran to its end
+    alone: Definition | None  # what was run with no caller
 
 
 @dataclass(frozen=True)
 class Trial:
     """The analysis of a file with some texts replaced, to compare with another trial."""
 
-    findings: tuple[Finding, ...]
-    unknowns: int
-    failed: bool  # a text does not parse, or a run ended early
-    # By entry point: a digest of the values that reach a loss or leave the tape. It is the same for
-    # in-place and out-of-place forms, clones and detaches, unless some alias then reads other values.
-    values: dict[str, tuple[int, ...]]
-    # By entry point, then by backward in the order they ran: (digest of the loss, leaves it reaches).
-    reach: dict[str, tuple[tuple[int, frozenset[int]], ...]]
-    # By entry point: the leaves that some optimizer stepped while they had a gradient.
-    stepped: dict[str, frozenset[int]]
+    findings: tuple[Finding, ...] = ()
+    failed: bool = False  # a text does not parse, or a run ended early that did not before
+    runs: dict[str, TrialRun] = field(default_factory=dict)
+    importers: tuple[Path, ...] = ()  # the project's files that import this one, however indirectly
+    ran_every_launch: bool = False
+
+    @property
+    def unknowns(self) -> int:
+        return sum(run.unknowns for run in self.runs.values())
+
+    @property
+    def values(self) -> dict[str, tuple[int, ...]]:
+        return {name: run.transcript.values for name, run in self.runs.items()}
+
+    @property
+    def reach(self) -> dict[str, tuple[tuple[int, frozenset[int]], ...]]:
+        return {name: run.transcript.reach for name, run in self.runs.items()}
+
+    @property
+    def stepped(self) -> dict[str, frozenset[int]]:
+        return {name: run.transcript.stepped for name, run in self.runs.items()}
 
 
 class Trials:
@@ -39,33 +76,92 @@ class Trials:
     ) -> None:
         self._index, self._traced, self._plan, self._findings = scripts.index, traced, plan, findings
 
-    def run(self, path: Path, texts: Mapping[Path, str]) -> Trial:
-        files, callers = self._index.files, self._index.ready
-        before = {changed: (files.open.get(changed), files.parsed(changed)) for changed in texts}
-        outcomes = self._traced.fork() if texts else self._traced
+    def run(self, path: Path, texts: Mapping[Path, str], alone: Iterable[Definition] = ()) -> Trial:
+        self._index.scan()
         try:
             # The same entry points run as without the change, although it may remove the write that chose them.
-            baseline = self._plan(path, self._traced, callers)
+            plan = self._plan(path, self._traced, True)
+            baseline, importers = dict(plan.ran), self._importers(path)
+            ran_every_launch = self._run_launches(baseline, [path, *importers])
+            baseline |= {entry: self._traced.get(entry) for entry in map(_entry_for, alone)}
+            # Left in, the fixes of a thousand other files would each be parsed for every trial.
+            related = self._imported([path, *importers]).union(*(outcome.reads for outcome in baseline.values()))
+            texts = {changed: text for changed, text in texts.items() if changed in related}
+            outcomes = self._traced.fork() if texts else self._traced
+            with self._replaced(texts):
+                findings = self._findings(self._plan(path, outcomes, True) if texts else plan)
+                ran = {entry: outcomes.get(entry) for entry in baseline}
+        except SourceError:
+            return Trial(failed=True)
+        failed = any(_is_whole(baseline[entry]) and not _is_whole(outcome) for entry, outcome in ran.items())
+        runs = {outcome.run.name: _trial_run(outcome) for outcome in ran.values()}
+        return Trial(findings, failed, runs, tuple(importers), ran_every_launch)
+
+    @contextmanager
+    def _replaced(self, texts: Mapping[Path, str]) -> Iterator[None]:
+        files = self._index.files
+        before = {changed: (files.open.get(changed), files.parsed(changed)) for changed in texts}
+        try:
             for changed, text in texts.items():
                 files.set_text(changed, text)
                 self._index.changed(changed, on_disk=False)
                 files.survey(changed)
-            plan = self._plan(path, outcomes, callers) if texts else baseline
-            ran = [outcomes.get(entry) for entry in baseline.ran]
-            return Trial(
-                self._findings(plan),
-                sum(len(outcome.run.unknowns) for outcome in ran),
-                any(
-                    outcome.run.internal_error or outcome.run.budget_hit > baseline.ran[outcome.entry].run.budget_hit
-                    for outcome in ran
-                ),
-                {outcome.run.name: outcome.transcript.values for outcome in ran},
-                {outcome.run.name: outcome.transcript.reach for outcome in ran},
-                {outcome.run.name: outcome.transcript.stepped for outcome in ran},
-            )
-        except SourceError:
-            return Trial((), 0, True, {}, {}, {})
+            yield
         finally:
             for changed, (source, survey) in before.items():
                 files.restore(changed, source, survey)
                 self._index.changed(changed, on_disk=False)
+
+    def _importers(self, path: Path) -> list[Path]:
+        """Nearest first."""
+        found = [path]
+        for known in found:
+            found += [other for other in self._index.importers_of(known, []) if other not in found]
+        return found[1:]
+
+    def _imported(self, paths: list[Path]) -> set[Path]:
+        found = set(paths)
+        while paths:
+            paths = list({other for path in paths for other in self._index.imported_by(path)} - found)
+            found.update(paths)
+        return found
+
+    def _run_launches(self, ran: dict[Entry, Outcome], paths: list[Path]) -> bool:
+        """Adds what the limits allow, and says whether that was all."""
+        launches, steps = 0, 0
+        for entry in self._launches(ran, paths):
+            if entry not in ran:
+                if launches == LIMITS.trial_launches or steps > LIMITS.trial_steps:
+                    return False
+                with suppress(SourceError):
+                    ran[entry] = self._traced.get(entry)
+                    launches, steps = launches + 1, steps + ran[entry].transcript.steps
+        return True
+
+    def _launches(self, ran: dict[Entry, Outcome], paths: list[Path]) -> Iterator[Entry]:
+        launched = {entry.path for entry in ran if entry.kind == "script"}
+        for path in paths:
+            survey = self._index.files.try_survey(path) if self._index.summary(path).may_run else None
+            if survey and survey.is_script and path not in launched:
+                yield Entry(path, "script")
+        for entry, outcome in list(ran.items()):
+            for arguments in outcome.transcript.alternatives:
+                yield entry._replace(arguments=entry.arguments + arguments)
+
+
+def _entry_for(definition: Definition) -> Entry:
+    path, name, method = definition
+    if method in _RUN_WITH_CLASS:
+        return Entry(path, "class", name)
+    return Entry(path, "method", name, method) if method else Entry(path, "function", name)
+
+
+def _is_whole(outcome: Outcome) -> bool:
+    return not (outcome.run.internal_error or outcome.run.budget_hit)
+
+
+def _trial_run(outcome: Outcome) -> TrialRun:
+    entry = outcome.entry
+    method = entry.method or "forward" * (entry.kind == "class")
+    alone = None if entry.kind == "script" else Definition(entry.path, entry.name, method)
+    return TrialRun(outcome.transcript, len(outcome.run.unknowns), _is_whole(outcome), alone)

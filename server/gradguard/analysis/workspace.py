@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from gradguard.analysis import inspection
 from gradguard.analysis.outcomes import Outcomes
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.results import Cancelled, Report, Suspect
-from gradguard.analysis.trials import Trial, Trials
+from gradguard.analysis.trials import Definition, Trial, Trials
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.imports import ImportIndex
@@ -96,9 +96,9 @@ class Workspace:
         plan = self._quick_plan(path)
         return inspection.suspects(plan, self._findings(plan)) if plan else []
 
-    def trial(self, path: Path, texts: Mapping[Path, str]) -> Trial:
+    def trial(self, path: Path, texts: Mapping[Path, str], alone: Iterable[Definition] = ()) -> Trial:
         """Analyse `path` as if these files held these texts; the workspace is left as it was."""
-        return self._trials.run(path, texts)
+        return self._trials.run(path, texts, alone)
 
     def _poll(self) -> None:
         if self.cancelled():

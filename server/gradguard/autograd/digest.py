@@ -1,24 +1,25 @@
 """Numbers the values that tensors hold, so that a rewritten program can be compared with the original.
 
 Two tensors get the same number when the same operations made them from the same sources, whether
-in place or not, and whatever was cloned on the way.
+in place or not, and whatever was cloned on the way. `flows.py` does the same for their graphs.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 from zlib import crc32
 
-from gradguard.autograd.tensors import Memory, Operand, Tensor
+from gradguard.autograd.flows import Flows, are_other_pieces, views_between, whole
+from gradguard.autograd.tensors import Memory, Node, Operand, Tensor, Write
 from gradguard.interpreter.conditions import Cond
+from gradguard.limits import LIMITS
 
 if TYPE_CHECKING:
     from gradguard.autograd.tape import Position
 
 Content = frozenset[int]  # the values that it may hold
-MAX_CONTENT = 32
 
 
 class Digest:
@@ -30,7 +31,10 @@ class Digest:
         self._initial: dict[Memory, Content] = {}
         self._history: dict[Memory, list[tuple[Cond, Tensor, Content]]] = defaultdict(list)
         self._leaves: dict[Memory, int] = {}
-        self._sources = 0
+        self._sources: Counter[str] = Counter()
+        self._accounted: dict[Memory, int] = {}  # how many of its writes the history holds
+        self.flows = Flows(position, self.identity)
+        self.graphs: list[int] = []  # of each loss
 
     def of(self, operand: Operand) -> Content:
         path, logic = self.position.path, self.position.logic
@@ -39,7 +43,7 @@ class Digest:
     def computed(self, operation: str, operands: list[Operand], numbers: Iterable[object] = ()) -> Content:
         known = frozenset(number for number in numbers if type(number) in (int, float))
         contents = frozenset(self.of(operand) for operand in operands if operand)
-        return frozenset({hash((crc32(operation.encode()), contents or self._new_source(), known))})
+        return frozenset({hash((crc32(operation.encode()), contents or self._new_source(operation), known))})
 
     def hold(self, tensor: Tensor, content: Content) -> None:
         self._initial[tensor.memory] = content
@@ -47,6 +51,12 @@ class Digest:
     def write(self, target: Operand, content: Content) -> None:
         for cond, tensor in target:
             self._history[tensor.memory].append((self.position.logic.both(cond, self.position.path), tensor, content))
+            self._accounted[tensor.memory] = len(tensor.memory.writes)
+
+    def recorded(self, write: Write, node: Node | None) -> None:
+        """Called for every write on the tape, before it changes the graph."""
+        if node is not None and write.tensor.base.leaf:
+            self.flows.leaf_written(write, node)
 
     def observe(self, operand: Operand) -> None:
         """The value leaves the tape: it is printed, returned or handed to unknown code."""
@@ -54,67 +64,56 @@ class Digest:
 
     def backward(self, roots: Operand, leaves: list[Tensor]) -> None:
         self.observe(roots)
+        self.graphs.append(hash(self.flows.of(roots)))
         self.losses.append((self.observed[-1], frozenset(map(self.identity, leaves))))
 
     def identity(self, leaf: Tensor) -> int:
         """Leaves are numbered as they are made, so moving a forward does not renumber them."""
         return self._leaves.setdefault(leaf.memory, len(self._leaves))
 
-    def _new_source(self) -> int:
-        self._sources += 1
-        return self._sources
+    def _new_source(self, operation: str) -> int:
+        """Counted for each operation, so that one more temporary does not renumber the rest."""
+        self._sources[operation] += 1
+        return hash((crc32(operation.encode()), self._sources[operation]))
 
-    def _start(self, memory: Memory) -> Content:
+    def _start(self, tensor: Tensor) -> Content:
+        memory = tensor.memory
         if memory not in self._initial:
-            self._initial[memory] = frozenset(
-                {-2 - self._leaves[memory] if memory in self._leaves else self._new_source()}
+            number = (
+                -2 - self._leaves[memory] if memory in self._leaves else self._new_source(tensor.origin().operation)
             )
+            self._initial[memory] = frozenset({number})
         return self._initial[memory]
+
+    def _account_for_writes(self, memory: Memory) -> None:
+        """A write whose model gave no content changes the value all the same. No rewrite touches a step's."""
+        known, self._accounted[memory] = self._accounted.get(memory, 0), len(memory.writes)
+        for write in memory.writes[known:]:
+            if write.action.form != "step" and write.tensor.origin().relation != "parameter":
+                content = hash((crc32(write.action.operation.encode()), self._read(write.tensor, write.cond)))
+                self._history[memory].append((write.cond, write.tensor, frozenset({content})))
 
     def _read(self, tensor: Tensor, where: Cond) -> Content:
         logic = self.position.logic
+        if len(tensor.memory.writes) > self._accounted.get(tensor.memory, 0):
+            self._account_for_writes(tensor.memory)
         found: set[int] = set()
         through: list[Content] = []  # later writes into other parts of the same memory
         for cond, written, content in reversed(self._history.get(tensor.memory, ())):
             if not logic.both(cond, where):
                 continue
-            steps = _views_between(_whole(written), tensor)
+            steps = views_between(whole(written), tensor)
             if steps is None:
-                through += [] if _are_other_pieces(written, tensor) else [content]
+                through += [] if are_other_pieces(written, tensor) else [content]
                 continue
             found.update(_viewed(content, steps))
             if not (where := logic.without(where, cond)):
                 break
         if where:
-            found.update(_viewed(self._start(tensor.memory), _views_between(tensor.origin(), tensor) or 0))
-        if through or len(found) > MAX_CONTENT:
+            found.update(_viewed(self._start(tensor), views_between(tensor.origin(), tensor) or 0))
+        if through or len(found) > LIMITS.digest_values:
             return frozenset({hash((frozenset(found), tuple(through)))})
         return frozenset(found)
-
-
-def _whole(tensor: Tensor) -> Tensor:
-    """The earliest alias that covers the same elements."""
-    while tensor.parent is not None and tensor.relation != "view":
-        tensor = tensor.parent
-    return tensor
-
-
-def _piece(tensor: Tensor) -> Tensor | None:
-    """The output of `chunk`, `split` or `unbind` that it lies in."""
-    restriction = tensor.restriction
-    return restriction.of if restriction and restriction.sort == "multi-view" else None
-
-
-def _are_other_pieces(first: Tensor, second: Tensor) -> bool:
-    a, b = _piece(first), _piece(second)
-    return bool(a and b and a is not b and a.parent is b.parent and a.site.node is b.site.node)
-
-
-def _views_between(ancestor: Tensor, tensor: Tensor | None) -> int | None:
-    steps = 0
-    while tensor is not None and tensor is not ancestor:
-        steps, tensor = steps + (tensor.relation == "view"), tensor.parent
-    return None if tensor is None else steps
 
 
 def _viewed(content: Content, steps: int) -> Content:

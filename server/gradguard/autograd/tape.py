@@ -164,6 +164,8 @@ class Tape:
             refused = len(self.hazards) > known and not imagined
             tensor.memory.writes.append(write)
             self.writes.append(write)
+            if self.digest:
+                self.digest.recorded(write, node)
             self.contested |= bool(tensor.memory.saves)
             # A refused write goes on as if allowed; a leaf stays one unless a graph is written into it.
             stays_leaf = tensor.base.leaf and node and all(edge.node is tensor.base.node for edge in node.edges)

@@ -93,6 +93,7 @@ class _Command:
                 sys.stdout.buffer.write(fixed)
                 projects = self._pipe(self.piped[0], fixed)
             else:
+                fixing.clear_temporaries(projects)
                 plan.write()
                 self.sources = Sources()
             if plan.changes:
@@ -101,6 +102,10 @@ class _Command:
             self._show(outcome.findings, sys.stderr if self.piped else sys.stdout)
         outcome.runs |= {run.name: run for run in plan.crashes}
         outcome.unfixed = plan.refused
+        if plan.left_out:
+            sys.stdout.flush()
+            fixes = "1 fix that changes" if plan.left_out == 1 else f"{plan.left_out:,} fixes that change"
+            print(f"Left out {fixes} training (see --diff --unsafe-fixes).", file=sys.stderr)
         return self._close(outcome, failing=bool(plan.changes) if self.args.diff else outcome.has_alarms)
 
     def _projects(self) -> list[Project]:

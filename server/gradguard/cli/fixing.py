@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,9 +16,9 @@ from gradguard.analysis.policy import apply_policy
 from gradguard.cli.outcome import Outcome
 from gradguard.cli.projects import Project
 from gradguard.cli.terminal import printable, short_path
-from gradguard.fixes import fix_all
+from gradguard.fixes import repairs
 from gradguard.rules.finding import Finding
-from gradguard.source.rewriting import replace_file, rewritten
+from gradguard.source.rewriting import NotReplaced, clear_abandoned, replace_files, rewritten, why_unwritable
 from gradguard.source.text import SourceError
 
 
@@ -31,9 +31,14 @@ class Change:
 
 @dataclass
 class Plan:
-    changes: list[Change] = field(default_factory=list)
+    groups: list[list[Change]] = field(default_factory=list)  # each is made whole or not at all
     refused: dict[Path, str] = field(default_factory=dict)  # with the cause
     crashes: list[Run] = field(default_factory=list)
+    left_out: int = 0  # unsafe fixes
+
+    @property
+    def changes(self) -> list[Change]:
+        return sorted((change for group in self.groups for change in group), key=lambda change: change.path)
 
     def patch(self) -> bytes:
         lines = []
@@ -45,16 +50,23 @@ class Plan:
         return b"".join(lines)
 
     def write(self) -> None:
-        for change in self.changes:
+        for group in self.groups:
             try:
-                replace_file(change.path, change.before, change.after)
-            except (SourceError, OSError) as error:
-                self.refuse(change.path, error)
+                replace_files({change.path: (change.before, change.after) for change in group})
+            except NotReplaced as refusal:
+                self.refuse(refusal.path, refusal.error, [change.path for change in group])
             else:
-                print(f"Fixed {printable(short_path(change.path))}", file=sys.stderr)
+                for change in group:
+                    print(f"Fixed {printable(short_path(change.path))}", file=sys.stderr)
 
-    def refuse(self, path: Path, error: SourceError | OSError) -> None:
+    def refuse(self, path: Path, error: SourceError | OSError, group: Iterable[Path]) -> None:
+        self.refused |= dict.fromkeys(group, f"not fixed: its fix also needs an edit in {short_path(path)}")
         self.refused[path] = f"not fixed: {error.message if isinstance(error, SourceError) else error.strerror}"
+
+
+def clear_temporaries(projects: Sequence[Project]) -> None:
+    for folder in {path.resolve().parent for project in projects for path in project.files}:
+        clear_abandoned(folder)
 
 
 def plan(projects: Sequence[Project], outcome: Outcome, piped: tuple[Path, bytes] | None, *, unsafe: bool) -> Plan:
@@ -71,22 +83,32 @@ def plan(projects: Sequence[Project], outcome: Outcome, piped: tuple[Path, bytes
 def _plan_project(
     result: Plan, project: Project, paths: list[Path], piped: tuple[Path, bytes] | None, *, unsafe: bool
 ) -> None:
-    workspace = project.open()
+    workspace, named = project.open(), set(project.files)
+    unwritable: dict[Path, str] = {}
 
-    def may_change(path: Path) -> bool:
+    def is_ours(path: Path) -> bool:
         """A fix may belong in a file that was not named, such as the one that sets `inplace=True`."""
-        return path in project.files or not (piped or project.settings.excludes(path))
+        return path in named or not (piped or project.settings.excludes(path))
+
+    def may_edit(path: Path) -> bool:
+        if is_ours(path) and not piped and (cause := why_unwritable(path)):
+            unwritable[path] = cause
+        return is_ours(path) and path not in unwritable
 
     def wanted(finding: Finding) -> bool:
-        return may_change(finding.place.path) and bool(apply_policy([finding], project.settings, workspace.source))
+        return is_ours(finding.place.path) and bool(apply_policy([finding], project.settings, workspace.source))
 
-    for path, edits in sorted(fix_all(workspace, paths, unsafe=unsafe, wanted=wanted).items()):
-        if not edits or not may_change(path):
-            continue
+    made = repairs(workspace, paths, unsafe=unsafe, wanted=wanted, may_edit=may_edit, count_left_out=True)
+    result.left_out += made.left_out
+    result.refused |= {path: f"not fixed: {cause}" for path, cause in unwritable.items()}
+    for group in sorted(map(sorted, made.together)):
+        changes = []
         try:
-            before = piped[1] if piped else path.read_bytes()
-            after = rewritten(before, workspace.source(path), [(edit.place, edit.text) for edit in edits])
+            for path in group:
+                before, edits = piped[1] if piped else path.read_bytes(), made.edits[path]
+                after = rewritten(before, workspace.source(path), [(edit.place, edit.text) for edit in edits])
+                changes.append(Change(path, before, after))
         except (SourceError, OSError) as error:
-            result.refuse(path, error)
+            result.refuse(path, error, group)
         else:
-            result.changes.append(Change(path, before, after))
+            result.groups.append(changes)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -14,43 +15,88 @@ from gradguard.fixes.proof import Proved, Search, Trials, identity
 from gradguard.fixes.suppress import suppression_for
 from gradguard.rules.finding import Finding
 
-__all__ = ["Edit", "Fix", "fix_all", "fixes_for", "suppression_for"]
+__all__ = ["Edit", "Fix", "Repairs", "fix_all", "fixes_for", "repairs", "suppression_for"]
 
 MOST_OFFERED = 3
 
 
-def fixes_for(workspace: Workspace, finding: Finding) -> list[Fix]:
+@dataclass
+class Repairs:
+    edits: dict[Path, list[Edit]] = field(default_factory=dict)
+    together: list[set[Path]] = field(default_factory=list)  # files that must take their edits all or none
+    left_out: int = 0  # findings that only an unsafe fix would repair
+
+
+def _anywhere(path: Path) -> bool:
+    return True
+
+
+def fixes_for(workspace: Workspace, finding: Finding, may_edit: Callable[[Path], bool] = _anywhere) -> list[Fix]:
     """Proved fixes, best first."""
-    search = Search(Draft(workspace, frozenset([finding.place.path])), finding, Trials(), unsafe=True)
-    return [_fix(proved) for proved in islice(search.fixes(), MOST_OFFERED)]
+    search = Search(Draft(workspace, frozenset([finding.place.path]), may_edit), finding, Trials(), unsafe=True)
+    fixes = [_fix(proved) for proved in islice(search.fixes(), MOST_OFFERED)]
+    titles = Counter(fix.title for fix in fixes)
+    return [
+        replace(fix, title=f"{fix.title}, at {_where(workspace, fix)}") if titles[fix.title] > 1 else fix
+        for fix in fixes
+    ]
 
 
 def fix_all(
-    workspace: Workspace, paths: Iterable[Path], *, unsafe: bool, wanted: Callable[[Finding], bool]
+    workspace: Workspace,
+    paths: Iterable[Path],
+    *,
+    unsafe: bool,
+    wanted: Callable[[Finding], bool],
+    may_edit: Callable[[Path], bool] = _anywhere,
 ) -> dict[Path, list[Edit]]:
-    """The best fix for each wanted finding, until none has one. The workspace is left as it was.
+    """The edits of `repairs`."""
+    return repairs(workspace, paths, unsafe=unsafe, wanted=wanted, may_edit=may_edit).edits
+
+
+def repairs(
+    workspace: Workspace,
+    paths: Iterable[Path],
+    *,
+    unsafe: bool,
+    wanted: Callable[[Finding], bool],
+    may_edit: Callable[[Path], bool] = _anywhere,
+    count_left_out: bool = False,
+) -> Repairs:
+    """The best fix for each wanted error or warning, until none has one. The workspace is left as it was.
 
     The edits are in order and apply to the workspace's present texts, as do the places that `wanted` sees.
     """
     paths = list(paths)
-    draft = Draft(workspace, frozenset(paths))
+    draft, made = Draft(workspace, frozenset(paths), may_edit), Repairs()
     faulty = [path for path in paths if any(map(wanted, workspace.check(path).findings))]
     fixed: set[Hashable] = set()  # so that two fixes cannot undo each other for ever
+    left_out: set[Hashable] = set()
     while faulty:
         retry = []
         for path in faulty:
             trials, failed = Trials(), set[Hashable]()
             while finding := _next_finding(draft, trials, path, fixed | failed, wanted):
                 key = identity(draft, finding)
-                if proved := next(Search(draft, finding, trials, unsafe=unsafe).fixes(), None):
+                proved = next(Search(draft, finding, trials, unsafe=unsafe).fixes(), None)
+                if proved:
+                    _join(made.together, {splice.path for step in proved.steps for splice in step.splices})
                     draft = proved.draft
                     fixed.add(key)
-                else:
-                    failed.add(key)
-                    retry.append((path, draft))
+                    continue
+                failed.add(key)
+                retry.append((path, draft))
+                if count_left_out and not unsafe and any(Search(draft, finding, trials, unsafe=True).fixes()):
+                    left_out.add(key)
         # A later fix may have cleared the way for one that could not be proved before it.
         faulty = list(dict.fromkeys(path for path, then in retry if _changed_for(path, then, draft)))
-    return {path: draft.edits(path) for path in draft.texts}
+    made.edits, made.left_out = {path: draft.edits(path) for path in draft.texts}, len(left_out - fixed)
+    return made
+
+
+def _join(groups: list[set[Path]], paths: set[Path]) -> None:
+    joined = paths.union(*(group for group in groups if group & paths))
+    groups[:] = [*(group for group in groups if not group & paths), joined]
 
 
 def _next_finding(
@@ -59,7 +105,9 @@ def _next_finding(
     for finding in sorted(trials.of(draft, path).findings, key=lambda finding: finding.place):
         related = tuple(replace(part, place=draft.original(part.place)) for part in finding.related)
         as_written = replace(finding, place=draft.original(finding.place), related=related)
-        if identity(draft, finding) not in done and wanted(as_written):
+        # A note is about a program that may well work, and that a fix would change.
+        is_note = finding.severity == "information" or finding.rule == "argument-write"
+        if not is_note and identity(draft, finding) not in done and wanted(as_written):
             return finding
     return None
 
@@ -71,7 +119,14 @@ def _changed_for(path: Path, then: Draft, now: Draft) -> bool:
 
 def _fix(proved: Proved) -> Fix:
     first, more = proved.steps[0], len(proved.steps) - 1
-    title = f"{first.title} (with {more} more edit{'s' * (more > 1)})" if more else first.title
+    remarks = [f"with {more} more edit{'s' * (more > 1)}"] * bool(more) + ["changes training"] * (not proved.safe)
+    # Editors show a title as it is, not as Markdown.
+    title = first.title.replace("`", "'") + (f" ({'; '.join(remarks)})" if remarks else "")
     effect = " ".join(dict.fromkeys(step.effect for step in proved.steps))
     edits = tuple(edit for path in proved.draft.texts for edit in proved.draft.edits(path))
     return Fix(title, proved.safe, effect, edits)
+
+
+def _where(workspace: Workspace, fix: Fix) -> str:
+    place = fix.edits[0].place
+    return f"{place.path.name} {workspace.source(place.path).describe_line(place.line)}"

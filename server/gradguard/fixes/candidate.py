@@ -6,8 +6,10 @@ import ast
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, TypeVar
 
+from gradguard.analysis.trials import Definition, Trial
 from gradguard.fixes.draft import Draft
 from gradguard.fixes.syntax import File, NotApplicable, Splice
 from gradguard.rules.story import Spot, Story
@@ -15,10 +17,16 @@ from gradguard.rules.words import shorten
 from gradguard.source.text import Place
 
 T = TypeVar("T")
-# What a rewrite claims to keep. "training": values and gradients, so it is safe. "values": it only cuts
-# gradients. "leaves": each loss reaches what it did. "losses": each different loss has a backward.
-# "updates": optimizers still get gradients.
-Keeps = Literal["training", "values", "leaves", "losses", "updates"]
+# What a rewrite claims to keep. The first three are safe.
+# "copy": everything, whoever calls it, since it only adds a copy for an operation to save
+# "training": values and graphs, for every reader in view
+# "update": values, and it only stops a trained leaf's update from being recorded
+# "values": it only cuts gradients
+# "leaves": each loss reaches what it did
+# "losses": each different loss has a backward
+# "updates": optimizers still get gradients
+Keeps = Literal["copy", "training", "update", "values", "leaves", "losses", "updates"]
+SAFE: tuple[Keeps, ...] = ("copy", "training", "update")
 SAME_TRAINING = "Training is the same, at the cost of one more tensor."
 
 
@@ -42,6 +50,7 @@ class Case:
 
     story: Story
     draft: Draft
+    trial: Callable[[Path, tuple[Definition, ...]], Trial]  # of one of the draft's files
 
     def statement(self, spot: Spot | Place | None) -> tuple[File, ast.stmt]:
         place = _place(spot)

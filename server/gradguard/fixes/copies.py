@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from gradguard.fixes.candidate import SAME_TRAINING, Candidate, Case, attempt, need, quoted, require
+from gradguard.fixes.candidate import SAME_TRAINING, Candidate, Case, Keeps, attempt, need, quoted, require
 from gradguard.fixes.names import assignments, can_rebind, method, read_later, receiver, unindexed
 from gradguard.fixes.rewrite import call_method
 from gradguard.fixes.syntax import File
@@ -17,8 +17,11 @@ def at_save(case: Case) -> Iterator[Candidate]:
     """The write stays visible to everyone else."""
     save = need(case.story.save)
     file, node = case.expression(save.operand if save.operand and save.what != "result" else save.spot)
+    # A call that writes to its argument would write to the copy, and only a comparison can tell.
+    is_known = save.operand is not None or save.what == "result"
+    keeps: Keeps = "copy" if is_known and not save.operation.endswith("_") else "training"
     if save.what == "result":
-        yield _clone(file, node, f"Copy the result of {quoted(save.spot.code)}, which is saved")
+        yield _clone(file, node, f"Copy the result of {quoted(save.spot.code)}, which is saved", keeps)
         return
     nodes = [node]
     if save.operand is None:
@@ -26,7 +29,8 @@ def at_save(case: Case) -> Iterator[Candidate]:
         nodes = [*getattr(node, "args", []), *(keyword.value for keyword in getattr(node, "keywords", []))]
     for operand in nodes:
         with attempt:
-            yield _clone(file, operand, f"Give {quoted(save.operation)} a copy of {quoted(file.code(operand))} to save")
+            title = f"Give {quoted(save.operation)} a copy of {quoted(file.code(operand))} to save"
+            yield _clone(file, operand, title, keeps)
 
 
 def at_write(case: Case) -> Iterator[Candidate]:
@@ -86,11 +90,11 @@ def at_source(case: Case) -> Iterator[Candidate]:
             yield _clone(file, operand, f"Read from a copy of {quoted(file.code(operand))}")
 
 
-def _clone(file: File, node: ast.expr, title: str) -> Candidate:
+def _clone(file: File, node: ast.expr, title: str, keeps: Keeps = "training") -> Candidate:
     parent = file.parent[node]
     unpacked = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple)
     require(not unpacked and method(node) not in _SEVERAL_RESULTS and not isinstance(node, ast.Tuple | ast.List))
-    return Candidate(title, SAME_TRAINING, call_method(file, node, "clone"))
+    return Candidate(title, SAME_TRAINING, call_method(file, node, "clone"), keeps)
 
 
 def _written(case: Case) -> ast.expr:

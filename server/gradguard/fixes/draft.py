@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 from gradguard.analysis import Workspace
@@ -14,34 +15,32 @@ from gradguard.fixes.syntax import File, NotApplicable, Splice, line_starts
 from gradguard.source.cells import Cells
 from gradguard.source.text import Place, SourceError
 
-_parsed = lru_cache(maxsize=8)(File)
+_parsed = lru_cache(maxsize=32)(File)
 _starts = lru_cache(maxsize=16)(line_starts)
 
 
 class Draft:
     """Never changes: `edited` gives a new one."""
 
-    def __init__(
-        self, workspace: Workspace, given: frozenset[Path], splices: Mapping[Path, list[Splice]] | None = None
-    ) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, given: frozenset[Path], may_edit: Callable[[Path], bool]) -> None:
+        self.workspace, self._may_edit = workspace, may_edit
         self._given = given  # files that the user opened or named, which may lie outside the root
-        self._splices = splices or {}  # in the original texts, in order, with gaps between them
+        self._splices: dict[Path, list[Splice]] = {}  # in the original texts, in order, with gaps between them
+        self.texts: dict[Path, str] = {}  # of the files that were edited
 
-    @cached_property
-    def texts(self) -> dict[Path, str]:
-        return {path: _apply(self.workspace.source(path).text, splices) for path, splices in self._splices.items()}
+    def read(self, path: Path) -> File:
+        try:
+            return _parsed(path, self.texts[path] if path in self.texts else self.workspace.source(path).text)
+        except SourceError:
+            raise NotApplicable from None
 
     def file(self, path: Path) -> File:
-        """Raises NotApplicable for a file that is not the user's to edit."""
+        """Raises NotApplicable for a file that is not the user's."""
         root, real = self.workspace.root, path.resolve()
         ours = path in self._given or root is None or real.is_relative_to(root.resolve())
         if not ours or {"site-packages", "dist-packages"} & {*path.parts, *real.parts}:
             raise NotApplicable
-        try:
-            return _parsed(path, self._text(path))
-        except SourceError:
-            raise NotApplicable from None
+        return self.read(path)
 
     def edited(self, splices: Iterable[Splice], *, one_cell: bool = False) -> Draft:
         """The splices are in this draft's texts. Raises NotApplicable if they cannot all be made."""
@@ -54,7 +53,11 @@ class Draft:
             limit[splice.path] = splice.start
             original = self.workspace.source(splice.path).text
             merged[splice.path] = _merge(original, merged.get(splice.path, []), splice)
-        draft = Draft(self.workspace, self._given, merged)
+        if not all(map(self._may_edit, limit)):
+            raise NotApplicable
+        draft = copy(self)
+        draft._splices = merged
+        draft.texts = self.texts | {path: _apply(self.workspace.source(path).text, merged[path]) for path in limit}
         for path in limit:
             draft.file(path)
             if isinstance(source := self.workspace.source(path), Cells):
@@ -83,15 +86,16 @@ class Draft:
         end = self._offset(place.path, starts[place.end_line - 1] + place.end_column - 1)
         return Place(place.path, *_position(text, start), *_position(text, end))
 
-    def _text(self, path: Path) -> str:
-        return self.texts[path] if path in self._splices else self.workspace.source(path).text
+    def original_span(self, path: Path, start: int, end: int) -> tuple[int, int]:
+        """An end that lies in new text gives the end of what that text replaced."""
+        return self._offset(path, start), self._offset(path, end, is_end=True)
 
-    def _offset(self, path: Path, offset: int) -> int:
+    def _offset(self, path: Path, offset: int, is_end: bool = False) -> int:
         for splice in self._splices.get(path, []):
-            if offset < splice.start:
+            if offset < splice.start + is_end:
                 break
             if offset < splice.start + len(splice.text):
-                return splice.start
+                return splice.end if is_end else splice.start
             offset -= _growth(splice)
         return offset
 

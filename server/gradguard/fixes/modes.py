@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, stack, torch_name
 from gradguard.fixes.names import dotted, method, receiver, unindexed
@@ -27,7 +28,19 @@ def no_grad_write(case: Case) -> Iterator[Candidate]:
             break
         statements = [parent]
     effect = "The leaf changes as intended, and stays trainable."
-    yield Candidate("Write under `torch.no_grad()`", effect, _no_grad(file, statements))
+    yield Candidate("Write under `torch.no_grad()`", effect, _no_grad(file, statements), "update")
+
+
+def no_grad_anyway(case: Case) -> Iterator[Candidate]:
+    """Where the write might as well be a step of the computation. Never if it adds a term to a loss."""
+    place = need(case.story.write).spot.place
+    uses = (
+        run.transcript.leaf_writes.get((place.path, place.line)) for run in case.trial(place.path, ()).runs.values()
+    )
+    require(all(use.is_trained or not use.takes_in_graph for use in uses if use))
+    for candidate in no_grad_write(case):
+        title = f"{candidate.title}, so that gradients are taken at the new value"
+        yield replace(candidate, title=title, effect="No gradient flows through the write.", keeps="updates")
 
 
 def no_grad_forward(case: Case) -> Iterator[Candidate]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from gradguard.analysis.transcripts import Read, Span, span_of
 from gradguard.fixes import rewrite
+from gradguard.fixes.callers import are_all_seen, definition_at
 from gradguard.fixes.candidate import SAME_TRAINING, Candidate, Case, Family, attempt, need, quoted, require, shaped
 from gradguard.fixes.names import can_rebind, dotted, method, read_later, receiver
 from gradguard.fixes.syntax import File, Splice
@@ -24,9 +25,7 @@ PROMOTE = frozenset(
     """add addcdiv addcmul addmm baddbmm bitwise_and bitwise_or clamp clamp_max clamp_min clip div divide
     floor_divide fmod lerp mul multiply pow remainder sub subtract true_divide""".split()  # noqa: SIM905
 )
-_MIXED_PRECISION = re.compile(r"autocast|float16|float64|\.half\b|\.double\b|[bf][pf]16|mixed_precision")
-# NumPy's default is float64.
-_FROM_NUMPY = re.compile(r"(from_numpy|as_tensor|\.tensor)\((?!.*(float|dtype|\.long\())")
+_NARROW = frozenset({"int", "bool", "uint8", "int8", "int16", "int32", "int64"})  # never widen a float
 
 
 def operator(case: Case) -> Iterator[Candidate]:
@@ -37,7 +36,7 @@ def operator(case: Case) -> Iterator[Candidate]:
     # The target will be evaluated twice.
     require(not any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(statement.target)))
     _check_rebinding(case, file, statement.target, statement)
-    splice = rewrite.out_of_place(file, statement, keep_dtype=_may_promote(case, [statement.value]))
+    splice = rewrite.out_of_place(file, statement, keep_dtype=_may_promote(case, file, [statement.value]))
     start, end = file.span(statement)
     text = file.text[start : splice.start] + splice.text + file.text[splice.end : end]
     yield Candidate(f"Compute a new tensor: {quoted(text)}", SAME_TRAINING, [splice])
@@ -53,7 +52,8 @@ def twin(case: Case) -> Iterator[Candidate]:
     target = need(receiver(call) if write.form == "method" else next(iter(call.args), None))
     rebinding = _rebinding(case, file, call, target)
     arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-    if name[:-1] in KEEP_DTYPE or (name[:-1] in PROMOTE and not _may_promote(case, arguments)):
+    is_plain = name[:-1] in KEEP_DTYPE or (name[:-1] in PROMOTE and not _may_promote(case, file, arguments))
+    if is_plain and not _is_half(case):
         splice = file.replace(call.func, file.code(call.func)[:-1])
         yield Candidate(f"Use `{name[:-1]}` instead of `{name}`", SAME_TRAINING, [*rebinding, splice])
     else:
@@ -85,12 +85,15 @@ def out_keyword(case: Case) -> Iterator[Candidate]:
     write = need(case.story.write)
     file, call = case.call(write.spot)
     target = need(next((keyword.value for keyword in call.keywords if keyword.arg == "out"), None))
-    splices = [rewrite.without_keyword(file, call, "out")]
+    dropped, start = rewrite.without_keyword(file, call, "out"), file.span(call)[0]
+    title = "Drop `out=` and use the result"
     if isinstance(file.parent[call], ast.Expr) and isinstance(target, ast.Subscript | ast.Tuple):
-        splices.insert(0, file.insert(file.span(call)[0], f"{file.code(target)} = "))
-    else:
-        splices[:0] = _rebinding(case, file, call, target)
-    yield Candidate("Drop `out=` and use the result", SAME_TRAINING, splices)
+        yield Candidate(title, SAME_TRAINING, [file.insert(start, f"{file.code(target)} = "), dropped])
+        return
+    cast = []
+    if _may_promote(case, file, call.args, exact=True):
+        cast = [file.insert(file.span(call)[1], f".to({need(dotted(target))}.dtype)")]
+    yield Candidate(title, SAME_TRAINING, [*_rebinding(case, file, call, target), dropped, *cast])
 
 
 def masked_fill(case: Case) -> Iterator[Candidate]:
@@ -165,17 +168,32 @@ def _check_rebinding(case: Case, file: File, target: ast.expr, statement: ast.st
         require(getattr(target, "attr", None) not in ("data", "T", "mT"))
 
 
-def _may_promote(case: Case, operands: list[ast.expr]) -> bool:
-    """Whether the story's files show mixed dtypes, which the analysis does not follow."""
-    if all(map(_is_number, operands)):
-        return False
-    write = need(case.story.write)
-    for place in (write.spot.place, *write.spot.callers):
-        with attempt:
-            text = case.draft.file(place.path).text
-            if _MIXED_PRECISION.search(text) or ("numpy" in text and _FROM_NUMPY.search(text)):
+def _may_promote(case: Case, file: File, operands: list[ast.expr], *, exact: bool = False) -> bool:
+    """Whether, for some caller, the out-of-place form may have another dtype than the tensor that is written."""
+    for targets, reads in _dtypes(case):
+        for operand in operands:
+            given = reads.get(span_of(operand), Read()).dtypes
+            if not exact and targets.isdisjoint(_NARROW):
+                given -= _NARROW
+            if given and (len(given | targets) > 1 or "unknown" in given):
                 return True
     return False
+
+
+def _is_half(case: Case) -> bool:
+    """Autocast widens some operations, but never their in-place forms."""
+    return any(targets & {"float16", "bfloat16"} for targets, _ in _dtypes(case))
+
+
+def _dtypes(case: Case) -> Iterator[tuple[frozenset[str | None], Mapping[Span, Read]]]:
+    """For each run that reaches the write: the dtypes of its targets, and what the file's expressions gave."""
+    place = need(case.story.write).spot.place
+    trial, definition = case.trial(place.path, ()), definition_at(case.draft.read(place.path), place.line)
+    if definition and not are_all_seen(case.draft, trial, definition):
+        trial = case.trial(place.path, (definition,))
+    for run in trial.runs.values():
+        if targets := run.transcript.written.get((place.path, place.line)):
+            yield targets, run.transcript.reads.get(place.path, {})
 
 
 def _is_number(node: ast.expr) -> bool:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from gradguard.analysis import Trial
-from gradguard.fixes.candidate import Candidate, Case, Family, Keeps
+from gradguard.analysis.trials import Definition
+from gradguard.fixes.callers import definition_at
+from gradguard.fixes.candidate import SAFE, Candidate, Case, Family, Keeps
 from gradguard.fixes.draft import Draft
 from gradguard.fixes.ranking import candidates
+from gradguard.fixes.sameness import Sameness, edited_lines
 from gradguard.fixes.syntax import NotApplicable
+from gradguard.limits import LIMITS
 from gradguard.rules.finding import Finding
 
-MOST_STEPS = 8  # rewrites in one fix
-MOST_TRIALS = 60  # for one finding
-_STRICTEST_FIRST: tuple[Keeps, ...] = ("training", "values", "leaves", "losses", "updates")
+_STRICTEST_FIRST: tuple[Keeps, ...] = (*SAFE, "values", "leaves", "losses", "updates")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Proved:
 
     @property
     def safe(self) -> bool:
-        return all(step.keeps == "training" for step in self.steps)
+        return all(step.keeps in SAFE for step in self.steps)
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,10 @@ class Trials:
     def __len__(self) -> int:
         return len(self._done)
 
-    def of(self, draft: Draft, path: Path) -> Trial:
-        key = (path, frozenset(draft.texts.items()))
+    def of(self, draft: Draft, path: Path, alone: tuple[Definition, ...] = ()) -> Trial:
+        key = (path, frozenset(draft.texts.items()), alone)
         if key not in self._done:
-            self._done[key] = draft.workspace.trial(path, draft.texts)
+            self._done[key] = draft.workspace.trial(path, draft.texts, alone)
         return self._done[key]
 
 
@@ -62,7 +65,7 @@ class Search:
 
     def __init__(self, start: Draft, finding: Finding, trials: Trials, *, unsafe: bool) -> None:
         self._start, self._finding, self._trials, self._unsafe = start, finding, trials, unsafe
-        self._last_trial = len(trials) + MOST_TRIALS
+        self._last_trial = len(trials) + LIMITS.fix_trials
 
     def fixes(self) -> Iterator[Proved]:
         """Best first, and proved only as they are asked for."""
@@ -83,19 +86,19 @@ class Search:
 
     def _extend(self, attempt: _Attempt, finding: Finding) -> Iterator[Proved]:
         draft, steps = attempt.draft, attempt.steps
-        if finding.story is None or len(steps) == MOST_STEPS:
+        if finding.story is None or len(steps) == LIMITS.fix_rewrites:
             return
         seen = attempt.seen | {_plot(draft, finding)}
         # The user chooses by the title, so a safe fix goes on with safe steps only. Moved code may have
         # caused the next finding, so it goes on only in the same way.
-        safe_only = not self._unsafe or bool(steps and steps[0].keeps == "training")
+        safe_only = not self._unsafe or bool(steps and steps[0].keeps in SAFE)
         only = attempt.family if steps and steps[-1].moves else None
         served: set[Family] = set()  # one fix of each kind is choice enough
         tried: set[Hashable] = set()
-        for family, candidate in candidates(Case(finding.story, draft), only):
+        for family, candidate in candidates(Case(finding.story, draft, partial(self._trials.of, draft)), only):
             if len(self._trials) >= self._last_trial:
                 return
-            if family in served or (safe_only and candidate.keeps != "training"):
+            if family in served or (safe_only and candidate.keeps not in SAFE):
                 continue
             if candidate.moves and steps and (only is None or candidate.once):
                 continue
@@ -120,15 +123,31 @@ class Search:
         target, cuts = identity(self._start, self._finding), False
         for path in paths:
             before, after = self._trials.of(self._start, path), self._trials.of(draft, path)
-            if after.failed or after.unknowns > before.unknowns or not _kept(keeps, before, after):
+            if after.failed or (keeps not in SAFE and not _kept(keeps, before, after)):
                 return None
             known = {identity(self._start, finding) for finding in before.findings} - {target}
             for finding in after.findings:
-                if identity(draft, finding) not in known:
-                    stuck = _plot(draft, finding) in attempt.seen
+                is_aside = finding.rule == "argument-write" != self._finding.rule
+                if identity(draft, finding) not in known and not is_aside:
+                    stuck = _plot(draft, finding) in attempt.seen or (
+                        keeps in SAFE and not self._is_same(attempt, [path])
+                    )
                     return None if stuck else next(self._extend(attempt, finding), None)
             cuts = cuts or _cuts(before, after)
+        if keeps in SAFE and not self._is_same(attempt, paths):
+            return None
         return Proved(steps, draft, cuts)
+
+    def _is_same(self, attempt: _Attempt, paths: Iterable[Path]) -> bool:
+        start, draft, trials = self._start, attempt.draft, self._trials
+        sameness = Sameness(start, draft, lambda definition: trials.of(start, definition.path))
+        edited = {definition_at(start.read(path), line) for path, line in edited_lines(start, draft)}
+        for path in paths:
+            unseen = tuple(sorted(each for each in edited if each and each.path == path and not sameness.is_seen(each)))
+            before, after = trials.of(start, path, unseen), trials.of(draft, path, unseen)
+            if after.failed or not sameness.holds((step.keeps for step in attempt.steps), before, after):
+                return False
+        return True
 
     def _spares_training(self, *drafts: Draft) -> bool:
         """Whether the probe reaches nothing wherever the detach changed what a backward reaches."""
@@ -159,13 +178,15 @@ def _plot(draft: Draft, finding: Finding) -> Hashable:
 
 
 def _kept(keeps: Keeps, before: Trial, after: Trial) -> bool:
-    if keeps == "training":
-        return before.values == after.values and before.reach == after.reach
-    if keeps == "values" and before.values != after.values:
-        return False
-    for entry, backwards in before.reach.items():
-        now, stepped = after.reach.get(entry, ()), before.stepped.get(entry, frozenset())
-        if not stepped <= after.stepped.get(entry, frozenset()):
+    """What a fix that changes training must still keep."""
+    for name, run in before.runs.items():
+        old, new = run.transcript, after.runs[name].transcript
+        if not run.is_whole:
+            continue
+        if after.runs[name].unknowns > run.unknowns or (keeps == "values" and old.values != new.values):
+            return False
+        backwards, now, stepped = old.reach, new.reach, old.stepped
+        if not stepped <= new.stepped:
             return False
         if keeps == "leaves" and [leaves for _, leaves in backwards] != [leaves for _, leaves in now]:
             return False

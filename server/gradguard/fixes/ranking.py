@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 
 from gradguard.fixes import carried, copies, forwards, modes, ordering, out_of_place, resets, rnn
 from gradguard.fixes.candidate import Candidate, Case, Family, attempt, stack
-from gradguard.fixes.names import dotted, reads, unindexed
 from gradguard.fixes.out_of_place import OUT_OF_PLACE
 from gradguard.rules.words import NO_GRADIENT, is_update
 from gradguard.source.text import Place
@@ -49,7 +47,7 @@ def _for_saved_tensor(case: Case) -> list[Family]:
     """A copy at the save comes first where the write is the point: state on an object, or a recurrence."""
     write, save = case.story.write, case.story.save
     if modes.has_grad_off(case) and not (save and save.what in NO_GRADIENT):
-        # A new tensor made there would have no graph. If another path leads to the same leaves, the proof misses that.
+        # A new tensor made there would have no graph.
         return [copies.at_save]
     if case.origin in ("buffer", "parameter"):
         return [copies.at_save, *OUT_OF_PLACE]
@@ -98,20 +96,14 @@ def _for_old_graph(case: Case) -> list[Family]:
 
 def _for_leaf(case: Case) -> list[Family]:
     """An update or a set-up is meant to change the leaf; a step of a forward pass is not."""
-    write, is_variable = case.story.write, False
+    write = case.story.write
     if write is None:
         return []
-    with attempt:
-        file, target = case.expression(write.target)
-        if f"{dotted(unindexed(target))}.grad" in reads(file.tree):
-            # A rebound name would no longer be the leaf that gets that `.grad`, which the proof does not follow.
-            return [modes.no_grad_write]
-        is_variable = isinstance(target, ast.Name) and write.form != "item"
+    computed = [*OUT_OF_PLACE, *_COPY_WRITTEN]
     if not any(_is_in_forward(case, place) for place in stack(write.spot)):
-        return [modes.no_grad_write, *OUT_OF_PLACE, *_COPY_WRITTEN, out_of_place.spare_parameter]
-    if case.origin == "parameter" and is_variable:
-        return [out_of_place.spare_parameter]
-    return [*OUT_OF_PLACE, *_COPY_WRITTEN, modes.no_grad_write]
+        last_resorts = [modes.no_grad_anyway, out_of_place.spare_parameter, out_of_place.unseen_write]
+        return [modes.no_grad_write, *computed, *last_resorts]
+    return [*computed, out_of_place.spare_parameter, out_of_place.unseen_write, modes.no_grad_anyway]
 
 
 def _is_in_forward(case: Case, place: Place) -> bool:

@@ -29,4 +29,4 @@ def suppression_for(workspace: Workspace, finding: Finding) -> Fix:
     if comment and (listed := _LIST_END.search(comment.string)):
         column, text = comment.start[1] + listed.end() + 1, f", {finding.rule}"
     edit = Edit(Place(source.path, line, column, line, column), text)
-    return Fix(f"Suppress `{finding.rule}` on this line", False, "The code is unchanged.", (edit,))
+    return Fix(f"Suppress {finding.rule} on this line", False, "The code is unchanged.", (edit,))

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from itertools import accumulate
 from pathlib import Path
 
@@ -97,6 +98,14 @@ class File:
             return False
         (first, last), (start, end) = self.span(node), self._span(place)
         return first <= start and end <= last
+
+    def changed_lines(self, text: str) -> set[int]:
+        """Those of the simple statements that differ in another text, or that come after an insertion."""
+        blocks = SequenceMatcher(None, self.source.lines, text.split("\n"), autojunk=False).get_opcodes()
+        lines = {n + 1 for tag, first, end, _, _ in blocks if tag != "equal" for n in range(first, max(end, first + 1))}
+        simple = (node for node in self.parent if isinstance(node, ast.stmt) and not hasattr(node, "body"))
+        spans = (range(node.lineno, (node.end_lineno or 0) + 1) for node in simple)
+        return lines.union(*(span for span in spans if not lines.isdisjoint(span)))
 
     def replace(self, node: Located, text: str) -> Splice:
         """Leaves alone what the old and the new text start and end with."""

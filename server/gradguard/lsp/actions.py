@@ -110,7 +110,13 @@ def _fix_all(checker: Checker, path: Path, within: Text | None) -> tuple[list[Ed
     own = [finding for finding in checked.findings if finding.place.path == path]
     own = [each for each in own if within is None or checked.layouts[path].span(each.place).text is within]
     wanted = {(each.rule, each.place) for each in own}
-    edits = fix_all(workspace, [path], unsafe=False, wanted=lambda finding: (finding.rule, finding.place) in wanted)
+    edits = fix_all(
+        workspace,
+        [path],
+        unsafe=False,
+        wanted=lambda finding: (finding.rule, finding.place) in wanted,
+        may_edit=lambda other: other == path,  # this runs on save, when nobody is looking at other files
+    )
     return [edit for each in edits.values() for edit in each], checker.projects.layouts(workspace, edits)
 
 

@@ -8,9 +8,10 @@ import os
 import re
 import shutil
 import tempfile
+import time
 import tokenize
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from gradguard.source.cells import Cells
@@ -21,6 +22,8 @@ from gradguard.source.text import Place, Source, SourceError
 
 Edits = Sequence[tuple[Place, str]]  # what to replace, and with what; they do not overlap
 _CHANGED = "it changed while it was being checked"
+_TEMPORARY = ".gradguard-"  # and eight characters of `mkstemp`'s
+_ABANDONED_AFTER = 10  # seconds
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -42,27 +45,80 @@ def rewritten(data: bytes, analysed: Source, edits: Edits) -> bytes:
     raise SourceError(f"it cannot be written back exactly in {encoding}; save it as UTF-8")
 
 
-def replace_file(path: Path, before: bytes, after: bytes) -> None:
-    """Atomically, through links, keeping the mode. Raises OSError, or SourceError if the file has changed."""
+def why_unwritable(path: Path) -> str | None:
     target = path.resolve()
     # Renaming over a file needs no right to write it, so ask.
     if not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
-        raise SourceError("it is read-only")
-    descriptor, temporary = tempfile.mkstemp(prefix=".gradguard-", dir=target.parent)
+        return "it is read-only"
+    return None if os.access(target.parent, os.W_OK) else "its folder is read-only"
+
+
+def replace_file(path: Path, before: bytes, after: bytes) -> None:
+    """Atomically, through links, keeping the mode. Raises OSError, or SourceError if the file has changed."""
+    try:
+        replace_files({path: (before, after)})
+    except NotReplaced as refusal:
+        raise refusal.error from None
+
+
+class NotReplaced(Exception):
+    def __init__(self, path: Path, error: SourceError | OSError) -> None:
+        super().__init__(path, error)
+        self.path, self.error = path, error
+
+
+def replace_files(changes: Mapping[Path, tuple[bytes, bytes]]) -> None:
+    """From the first bytes to the second, all or none. Raises NotReplaced, for the file that stood in the way."""
+    with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as undo:
+        try:
+            # Both versions are on the disk first, so that neither going on nor going back needs more room.
+            staged = {}
+            for path, versions in changes.items():
+                if cause := why_unwritable(path):
+                    raise SourceError(cause)
+                staged[path] = [cleanup.enter_context(_staged(path.resolve(), data)) for data in versions]
+            for path, (old, new) in staged.items():
+                if path.read_bytes() != changes[path][0]:
+                    raise SourceError(_CHANGED)
+                undo.callback(_put, old, path.resolve())
+                _put(new, path.resolve())
+        except (SourceError, OSError) as error:
+            with contextlib.suppress(OSError):
+                undo.close()
+            raise NotReplaced(path, error) from error
+        undo.pop_all()
+
+
+@contextlib.contextmanager
+def _staged(target: Path, data: bytes) -> Iterator[Path]:
+    descriptor, name = tempfile.mkstemp(prefix=_TEMPORARY, dir=target.parent)
     try:
         with open(descriptor, "wb") as stream:
-            stream.write(after)
+            stream.write(data)
             stream.flush()
             os.fsync(descriptor)
         if hasattr(os, "chown"):
             with contextlib.suppress(OSError):
-                os.chown(temporary, target.stat().st_uid, target.stat().st_gid)
-        shutil.copymode(target, temporary)
-        if target.read_bytes() != before:
-            raise SourceError(_CHANGED)
-        os.replace(temporary, target)
+                os.chown(name, target.stat().st_uid, target.stat().st_gid)
+        shutil.copymode(target, name)
+        yield Path(name)
     finally:
-        Path(temporary).unlink(missing_ok=True)
+        Path(name).unlink(missing_ok=True)
+
+
+def _put(staged: Path, target: Path) -> None:
+    if target.stat().st_nlink > 1:
+        shutil.copyfile(staged, target)  # a rename would leave the file's other names with the old text
+    else:
+        os.replace(staged, target)
+
+
+def clear_abandoned(folder: Path) -> None:
+    """Removes the temporary files of a run that was killed. A newer one may be another run's, still in use."""
+    for path in folder.glob(_TEMPORARY + "[a-z0-9_]" * 8):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                path.unlink()
 
 
 def _rewritten_notebook(data: bytes, notebook: Notebook, edits: Edits) -> bytes:

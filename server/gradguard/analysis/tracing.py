@@ -1,0 +1,211 @@
+"""A machine that notes what every expression gives, so that a rewrite cannot change a value unseen.
+
+It does not depend on what a library's model does with a value: whoever reads a tensor, to print it,
+format it or save it, evaluates an expression first.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from gradguard.autograd.digest import Digest
+from gradguard.autograd.tensors import Operand, Tensor
+from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.conditions import TRUE, Cond
+from gradguard.interpreter.evaluation import Interpreter
+from gradguard.interpreter.frames import Frame
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.modules import Module
+from gradguard.interpreter.objects import Instance
+from gradguard.interpreter.sequences import Sequence
+from gradguard.interpreter.unknowns import Unknown
+from gradguard.interpreter.values import Const, Value
+from gradguard.libraries.pytorch.modules import is_module
+from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.shapes import Pieces
+from gradguard.libraries.pytorch.tensors import TensorValue
+
+# These ask nothing of a tensor's elements, and those ask which tensor it is.
+_MEASURES = frozenset({"shape", "size", "ndim", "dim", "numel", "dtype", "device"})
+_IDENTIFIES = frozenset({"grad", "retain_grad", "register_hook", "is_leaf", "requires_grad_", "data_ptr"})
+_RESHAPES = frozenset({"unsqueeze_", "squeeze_", "transpose_", "t_", "swapaxes_", "swapdims_", "resize_", "resize_as_"})
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_DEPTH = 4  # of containers within containers
+
+
+@dataclass(slots=True)
+class Reading:
+    """Everything that one expression gave in a run."""
+
+    module: Module
+    values: int = 0
+    flows: int = 0
+    dtypes: set[str | None] = field(default_factory=set)
+    was_unknown: bool = False
+
+
+class Tracing(Interpreter):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.readings: dict[ast.AST, Reading] = {}  # a function's is of the objects that it was handed, as it left them
+        self.effects: dict[ast.AST, Reading] = {}  # by function: the tensors that it was handed, as it left them
+        self.skipped: dict[ast.AST, dict[Tensor, None]] = defaultdict(dict)  # what names in code that did not run held
+        self._asked: dict[ast.AST, str] = {}  # the attribute that is taken of an expression
+        self._unread: dict[ast.stmt, list[ast.expr]] = {}
+        self._claimed: set[ast.expr] = set()
+        self._identities: dict[Tensor, int] = {}
+
+    @cached_property
+    def digest(self) -> Digest:
+        digest = tape_of(self).digest
+        assert digest is not None
+        return digest
+
+    def evaluate(self, node: ast.expr) -> Value:
+        if type(node) is ast.Attribute:
+            self._asked[node.value] = node.attr
+        value = super().evaluate(node)
+        reading = self._reading(self.readings, node)
+        if self.path and not isinstance(value, Const):
+            attribute = self._asked.get(node)
+            if attribute is None or not isinstance(value, Instance):
+                self._note(reading, value, attribute)
+        return value
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        function = self.frame.function
+        if function is None or statements is not function.node.body:
+            self._run(statements)
+            return
+        entry, given = self.path, list(self.frame.names.values())
+        handed = [found for value in given for found in self._held(value, objects=False)]
+        self._run(statements)
+        left = self.switch(entry)
+        self._mix(self._reading(self.effects, function.node), _tensors(self._held_by(handed)))
+        objects = [value for value in given if isinstance(value, (Instance, Sequence, Mapping))]
+        kept = self._held_by((TRUE, part) for value in objects for part in value.parts())
+        self._mix(self._reading(self.readings, function.node), _tensors(kept))
+        self.switch(left)
+
+    def _run(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            super().block([statement])
+            if not isinstance(statement, _DEFINITIONS):
+                self._note_skipped(statement)
+        # Code that was not followed may call a function at any time after it is defined.
+        for statement in statements:
+            if isinstance(statement, _DEFINITIONS):
+                self._note_skipped(statement)
+
+    def _note_skipped(self, statement: ast.stmt) -> None:
+        """Another flag, or other data, may run what this run did not."""
+        if statement not in self._unread:
+            self._unread[statement] = [node for node in _free_names(statement) if node not in self._claimed]
+            self._claimed.update(self._unread[statement])
+        unread = self._unread[statement] = [node for node in self._unread[statement] if node not in self.readings]
+        for node in unread:
+            if (value := _peek(self.frame, node)) is not None:
+                self.skipped[node].update((tensor, None) for _, tensor in _tensors(self._held(value, objects=False)))
+
+    def _reading(self, readings: dict[ast.AST, Reading], node: ast.AST) -> Reading:
+        return readings.get(node) or readings.setdefault(node, Reading(self.frame.module))
+
+    def _note(self, reading: Reading, value: Value, attribute: str | None) -> None:
+        held = [found for found in self._held(value) if self.logic.meets(found[0], self.path)]
+        reading.was_unknown |= any(isinstance(part, Unknown) for _, part in held)
+        operand = _tensors(held)
+        if isinstance(value, (TensorValue, Choice, Unknown)):
+            reading.dtypes.update(name for _, tensor in operand for name in dtypes_of(tensor))
+        if attribute in _MEASURES:
+            operand = [found for found in operand if _was_reshaped(found[1])]
+        self._mix(reading, operand)
+        if attribute in _IDENTIFIES:
+            numbers = (self._identities.setdefault(tensor, len(self._identities)) for _, tensor in operand)
+            leaves = frozenset(bool(tensor.leaf) for _, tensor in operand)
+            reading.values = hash((reading.values, frozenset(numbers), leaves))
+
+    def _mix(self, reading: Reading, operand: Operand) -> None:
+        if operand:
+            reading.values = hash((reading.values, self.digest.of(operand)))
+            reading.flows = hash((reading.flows, self.digest.flows.of(operand)))
+
+    def _held_by(self, values: Iterable[tuple[Cond, Value]]) -> Iterator[tuple[Cond, Value]]:
+        for cond, value in values:
+            yield from self._held(value, cond)
+
+    def _held(
+        self, value: Value, cond: Cond = TRUE, depth: int = _DEPTH, objects: bool = True
+    ) -> Iterator[tuple[Cond, Value]]:
+        """The tensors and unknowns in a value. Unlike `tensors_in`, it leaves them as they are."""
+        parts: Iterable[Value] = ()
+        if isinstance(value, TensorValue):
+            yield cond, value
+        elif isinstance(value, Choice):
+            for inner, option in value.options:
+                if inner := self.logic.both(cond, inner):
+                    yield from self._held(option, inner, depth, objects)
+        elif isinstance(value, Unknown):
+            if value.became is not None:
+                yield from self._held(value.became, cond, depth, objects)
+            elif not value.plain:
+                yield cond, value
+                parts = [*value.sources, *value.notes.values()]
+        elif isinstance(value, Pieces):
+            parts = list(value.made.values())
+        elif isinstance(value, (Sequence, Mapping)) or (
+            objects and isinstance(value, Instance) and not is_module(value)
+        ):
+            parts = value.parts()
+        for part in parts if depth else ():
+            if not isinstance(part, Const):
+                yield from self._held(part, cond, depth - 1, objects)
+
+
+def dtypes_of(tensor: Tensor) -> Iterator[str | None]:
+    """None for the one dtype that a definition's inputs and weights are taken to share."""
+    origin = tensor.origin()
+    is_given = bool(tensor.base.needs) or origin.relation != "result"
+    for _, name in tensor.dtype:
+        yield name or (tensor.family if tensor.family in ("int", "bool") else None if is_given else "unknown")
+
+
+def _tensors(held: Iterable[tuple[Cond, Value]]) -> Operand:
+    return [(cond, value) for cond, value in held if isinstance(value, TensorValue)]
+
+
+def _was_reshaped(tensor: Tensor) -> bool:
+    return any(write.action.operation in _RESHAPES for write in tensor.memory.writes)
+
+
+def _free_names(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[ast.expr]:
+    """The names, with their attributes, that code would read from the scope that it stands in."""
+    root = node
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    if isinstance(root, ast.Name) and isinstance(node, ast.Name | ast.Attribute):
+        if isinstance(node.ctx, ast.Load) and root.id not in local and getattr(node, "attr", "") not in _MEASURES:
+            yield node
+        return
+    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+        inside = list(ast.walk(node))
+        stored = {each.id for each in inside if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+        declared = {name for each in inside if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names}
+        local |= (stored | {each.arg for each in inside if isinstance(each, ast.arg)}) - declared
+    for child in ast.iter_child_nodes(node):
+        yield from _free_names(child, local)
+
+
+def _peek(frame: Frame | None, node: ast.expr) -> Value | None:
+    """What a name holds, without running anything. A tensor or a container stands for its attributes."""
+    if isinstance(node, ast.Attribute):
+        owner = _peek(frame, node.value)
+        return owner.attributes.get(node.attr) if isinstance(owner, Instance) else owner
+    name = getattr(node, "id", "")
+    while frame is not None and name not in frame.names:
+        frame = frame.parent
+    return frame.names[name] if frame else None

@@ -1,0 +1,74 @@
+"""Decides whether a rewrite is safe: the same values for every reader, and the same graph for each loss."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache
+
+from gradguard.analysis.transcripts import Line, Transcript
+from gradguard.analysis.trials import Definition, Trial, TrialRun
+from gradguard.fixes.alignment import Alignment
+from gradguard.fixes.callers import are_all_seen, definition_at
+from gradguard.fixes.candidate import Keeps
+from gradguard.fixes.draft import Draft
+
+
+class Sameness:
+    """Of two drafts. `trial_of` gives the earlier one's trial for a definition's file."""
+
+    def __init__(self, before: Draft, after: Draft, trial_of: Callable[[Definition], Trial]) -> None:
+        self._draft, self._alignment = before, Alignment(before, after)
+        self._edited = edited_lines(before, after)
+        self.is_seen = cache(lambda definition: are_all_seen(before, trial_of(definition), definition))
+
+    def holds(self, keeps: Iterable[Keeps], before: Trial, after: Trial) -> bool:
+        kinds = set(keeps)
+        return all(
+            self._holds_in(kinds, run, after.runs[name])
+            for name, run in before.runs.items()
+            # Guesses at a definition's arguments add nothing where its real callers ran.
+            if not (run.alone and self.is_seen(run.alone))
+        )
+
+    def _holds_in(self, keeps: set[Keeps], before: TrialRun, after: TrialRun) -> bool:
+        old, new = before.transcript, after.transcript
+        reads = [
+            read for path, spans in old.reads.items() for span, read in spans.items() if (path, span[0]) in self._edited
+        ]
+        if keeps == {"copy"} and (not before.is_whole or any(read.was_unknown for read in reads)):
+            return True  # this run cannot follow the copy, which is right whatever it is a copy of
+        if not before.is_whole:
+            return not reads
+        if after.unknowns > before.unknowns or (keeps != {"copy"} and not self._edited.isdisjoint(old.lost_writes)):
+            return False
+        differences = list(self._alignment.differences(old.reads, new.reads))
+        if any(was.values != now.values for _, _, was, now in differences) or old.stepped != new.stepped:
+            return False
+        if (old.values, old.left[0]) != (new.values, new.left[0]) or not old.left[1] <= new.left[1]:
+            return False
+        if keeps == {"update"}:
+            return old.graphs == new.graphs or (old.reach == new.reach and self._only_updates(old))
+        return not differences and old.graphs == new.graphs and self._keeps_effects(old, new)
+
+    def _only_updates(self, transcript: Transcript) -> bool:
+        """A trained leaf is meant to start afresh from its new value."""
+        uses = [use for line, use in transcript.leaf_writes.items() if line in self._edited]
+        return bool(uses) and all(use.is_trained and not use.takes_in_graph for use in uses)
+
+    def _keeps_effects(self, old: Transcript, new: Transcript) -> bool:
+        """A function may stop writing to its argument only if every caller was seen not to mind."""
+        for path, span, _, _ in self._alignment.differences(old.effects, new.effects):
+            definition = definition_at(self._draft.read(path), span[0])
+            if definition and not self.is_seen(definition):
+                return False
+        return True
+
+
+def edited_lines(before: Draft, after: Draft) -> set[Line]:
+    """The lines of the earlier draft's statements that were changed."""
+    return {
+        (path, line)
+        for path in after.texts
+        if after.texts[path] != before.texts.get(path)
+        for line in before.read(path).changed_lines(after.texts[path])
+    }
