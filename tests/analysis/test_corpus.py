@@ -9,7 +9,6 @@ from benchmarks.cases import CORPUS, programs, score
 PROGRAMS = [program for folder in sorted(CORPUS.iterdir()) if folder.is_dir() for program in programs(folder)]
 SCRIPTED = "the label is on the call, as PyTorch cannot be traced inside TorchScript; the squiggle is on the write"
 KNOWN_FAILURES = {
-    "fresh/cases/parametrised-weight-cached/bad": "torch.nn.utils.parametrize is not modelled",
     "fresh/cases/scripted-gate-fused-add/bad": SCRIPTED,
     "fresh/cases/scripted-gate-fused-add/alone": SCRIPTED,
     "fresh/cases/neural-memory-write/alone": "the state is set by a method that only main.py calls",

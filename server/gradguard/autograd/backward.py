@@ -2,67 +2,119 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from gradguard.autograd.tape import Tape
-from gradguard.autograd.tensors import Backward, Edge, Hazard, Node, Operand, Saved, Tensor, Write
+from gradguard.autograd.tensors import Action, Backward, Edge, Hazard, Node, Operand, Saved, Tensor, Write
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Site
 from gradguard.limits import LIMITS
 
 
+class Step(NamedTuple):
+    """A node that ran, and the edges along which it sent a gradient."""
+
+    node: Node
+    runs: Cond
+    edges: list[Edge]
+
+
 def run_backward(
     tape: Tape, roots: Operand, site: Site | None, retains: Cond, inputs: Operand | None = None, accumulate: bool = True
 ) -> list[Tensor]:
-    """Gives the leaves that it reaches. With `inputs`, only the nodes that lead to them run."""
-    event = Backward(site, tape.tick(), retains)
-    tape.backwards.append(event)
-    return _Walk(tape, event, inputs, accumulate).run(roots)
+    """Gives the leaves that it reaches."""
+    walk = Walk(tape, site, retains, inputs, accumulate)
+    walk.run(roots)
+    return walk.leaves
 
 
-class _Walk:
-    def __init__(self, tape: Tape, event: Backward, inputs: Operand | None, accumulate: bool) -> None:
-        self.tape, self.logic, self.event, self.accumulate = tape, tape.logic, event, accumulate
+class Walk:
+    """One backward. With `inputs`, only the nodes that lead to them run."""
+
+    def __init__(
+        self,
+        tape: Tape,
+        site: Site | None,
+        retains: Cond,
+        inputs: Operand | None = None,
+        accumulate: bool = True,
+        creates: Cond = FALSE,
+    ) -> None:
+        self.tape, self.logic, self.accumulate, self.creates = tape, tape.logic, accumulate, creates
+        self.event = Backward(site, tape.tick(), retains)
+        tape.backwards.append(self.event)
         self.wanted = None if inputs is None else {tensor.base.node for _, tensor in inputs}
         self.reach: dict[Node, Cond] = {}
         self.came_by: dict[Node, tuple[Node | None, Edge]] = {}
+        self.joins: set[Node] = set()  # reached along several edges
         self.doubted: set[Node] = set()  # reached only through a call that may cut the graph
+        self.leaves: list[Tensor] = []
+        self.steps: list[Step] = []  # kept where the gradients get a graph
 
-    def run(self, roots: Operand) -> list[Tensor]:
+    def run(self, roots: Operand) -> None:
+        both = self.logic.both
+        self.follow([Edge(both(cond, it.base.needs), it.base.node, it, None) for cond, it in roots if it.base.node])
+        if self.tape.digest:
+            self.tape.digest.backward(roots, self.leaves)
+
+    def follow(self, roots: list[Edge]) -> None:
         logic, path = self.logic, self.tape.position.path
-        for cond, root in roots:
-            if root.base.node is not None:
-                self._follow(None, Edge(logic.both(cond, root.base.needs), root.base.node, root, None), path)
-        nodes = _reachable(list(self.reach))
+        for root in roots:
+            self._follow(None, root, path)
+        nodes = reachable(list(self.reach))
         needed = self._leading_to_inputs(nodes) if self.wanted is not None else None
-        leaves: list[Tensor] = []
         for node in nodes:
             reached = self.reach.get(node)
             if not reached:
                 continue
             if node.owner is not None:
                 if self.wanted is None or node in self.wanted:
-                    leaves.append(node.owner)
-                    if self.accumulate:
-                        node.owner.has_grad = logic.either(node.owner.has_grad, reached)
+                    self._run_hooks(node, reached, before=True)
+                    self._deliver(node.owner, reached)
                 continue
             if runs := logic.both(logic.both(reached, node.when), TRUE if needed is None else needed[node]):
-                known = len(self.tape.hazards)
-                self._check(node, runs)
-                if needed is not None and node.composite and not all(self._leads(edge, needed) for edge in node.edges):
-                    for hazard in filter(lambda hazard: hazard.saved, self.tape.hazards[known:]):
-                        hazard.doubt = (
-                            hazard.doubt or f"`inputs=` leaves in the part of `{node.operation}` that saved it"
-                        )
+                self._run_node(node, runs, needed)
             for edge in node.edges:
                 self._follow(node, edge, reached)
-        if self.tape.digest:
-            self.tape.digest.backward(roots, leaves)
-        return leaves
+
+    def only_source(self, node: Node) -> Node | None:
+        """The one node from which it gets its gradient, if there is one."""
+        return None if node in self.joins else self.came_by[node][0]
+
+    def _deliver(self, leaf: Tensor, reached: Cond) -> None:
+        """Where there is a gradient already, the new one is added to it in place."""
+        self.leaves.append(leaf)
+        if not self.accumulate:
+            return
+        adds = self.logic.without(self.logic.both(reached, leaf.has_grad), self.creates)
+        if leaf.grad is not None and adds and self.event.site:
+            self.tape.write([(adds, leaf.grad)], Action(self.event.site, "library", "backward", unrecorded=True))
+        leaf.has_grad = self.logic.either(leaf.has_grad, reached)
+
+    def _run_node(self, node: Node, runs: Cond, needed: dict[Node, Cond] | None) -> None:
+        self._run_hooks(node, runs, before=True)
+        known = len(self.tape.hazards)
+        self._check(node, runs)
+        leading = node.edges if needed is None else [edge for edge in node.edges if self._leads(edge, needed)]
+        if node.composite and len(leading) < len(node.edges):
+            for hazard in filter(lambda hazard: hazard.saved, self.tape.hazards[known:]):
+                hazard.doubt = hazard.doubt or f"`inputs=` leaves in the part of `{node.operation}` that saved it"
+        if self.creates:
+            self.steps.append(Step(node, runs, leading))
+        self._run_hooks(node, runs, before=False)
+
+    def _run_hooks(self, node: Node, runs: Cond, before: bool) -> None:
+        for comes_first, hook in node.hooks:
+            if comes_first == before:
+                hook(self, runs)
 
     def _follow(self, node: Node | None, edge: Edge, reached: Cond) -> None:
         if not (cond := self.logic.both(reached, edge.cond)):
             return
         child = edge.node
         doubted = node is not None and (node in self.doubted or (node.guess is not None and node.guess.kind == "may"))
+        if child in self.reach:
+            self.joins.add(child)
         if child not in self.reach or (child in self.doubted and not doubted):
             self.came_by[child] = (node, edge)
             (self.doubted.add if doubted else self.doubted.discard)(child)
@@ -85,8 +137,8 @@ class _Walk:
         if (write := node.write) and write.tensor.expanded and write.action.overlap_needs_backward:
             cause = write.tensor.expanded.site
             self._report(Hazard("overlap", runs, 0, write.tensor, write, detail="expanded", cause=cause), node)
-        for freed, earlier in node.freed:
-            if again := logic.both(freed, runs):
+        for freed, earlier in (node.freed + node.shares.freed) if node.shares else node.freed:
+            if earlier is not self.event and (again := logic.both(freed, runs)):
                 self._report(Hazard("freed-graph", again, 0, freed_by=earlier), node)
                 runs = logic.without(runs, again)
         for saved in node.saved:
@@ -95,6 +147,8 @@ class _Walk:
                     self._check_version(node, saved, write, runs)
         if self.event.site and (frees := logic.without(logic.both(runs, node.holds), self.event.retains)):
             node.freed.append((frees, self.event))
+            if node.shares:
+                node.shares.freed.append((frees, self.event))
 
     def _check_version(self, node: Node, saved: Saved, write: Write, runs: Cond) -> None:
         cond = self.logic.both(self.logic.both(runs, saved.cond), write.cond)
@@ -104,7 +158,7 @@ class _Walk:
         if action.uncounted or write.tensor.counter is not saved.tensor.counter:
             rule, detail = "silent-write", action.uncounted or write.tensor.uncounted or saved.tensor.uncounted
         elif saved.unchecked:
-            rule, detail = "silent-write", "checkpoint"
+            rule, detail = "silent-write", saved.unchecked
         else:
             updates = write.tensor.origin().leaf or write.tensor.origin().relation == "parameter"
             updates = (
@@ -124,12 +178,12 @@ class _Walk:
         self.tape.report(hazard)
 
 
-def _reachable(roots: list[Node]) -> list[Node]:
-    """Latest first: the engine's order."""
+def reachable(roots: list[Node], since: int = -1) -> list[Node]:
+    """Latest first: the engine's order. Nodes older than `since` are left out."""
     seen, pending = set(roots), roots
     while pending:
         for edge in pending.pop().edges:
-            if edge.node not in seen:
+            if edge.node not in seen and edge.node.time >= since:
                 seen.add(edge.node)
                 pending.append(edge.node)
     return sorted(seen, key=lambda node: node.time, reverse=True)

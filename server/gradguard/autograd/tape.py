@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from gradguard.autograd.digest import Digest
@@ -49,6 +51,7 @@ class Tape:
         self.exposures: list[Exposure] = []
         self.contested = False  # something that was saved has been written
         self.digest: Digest | None = None
+        self.packs: Callable[[Tensor], Operand] | None = None  # what saved-tensor hooks keep of a tensor
 
     def tick(self) -> int:
         self.clock += 1
@@ -137,9 +140,12 @@ class Tape:
         if sure:
             node.holds = logic.either(node.holds, when)
         when = logic.both(when, self.position.path)
+        if packs := self.packs:
+            operand = [(logic.both(cond, inner), kept) for cond, tensor in operand for inner, kept in packs(tensor)]
         for cond, tensor in operand:
             if cond := logic.both(cond, when):
                 saved = Saved(tensor, node, cond, self.tick(), what, argument, sure)
+                saved.unchecked = "hooks" if packs else None
                 node.saved.append(saved)
                 tensor.memory.saves.append(saved)
                 self.saves.append(saved)
@@ -167,12 +173,30 @@ class Tape:
             if self.digest:
                 self.digest.recorded(write, node)
             self.contested |= bool(tensor.memory.saves)
+            for linked, other in tensor.memory.mirror:
+                unseen = replace(write, action=replace(action, uncounted="data"), cond=logic.both(cond, linked))
+                other.memory.writes.append(unseen)
+                self.contested |= bool(other.memory.saves)
             # A refused write goes on as if allowed; a leaf stays one unless a graph is written into it.
             stays_leaf = tensor.base.leaf and node and all(edge.node is tensor.base.node for edge in node.edges)
             if node is not None and not imagined and not stays_leaf:
                 self.rebase(write, node)
             if node is not None and refused:
                 node.holds = FALSE  # PyTorch never gets past it, so nothing later is blamed on its graph
+
+    def lay_over(self, tensor: Tensor, given: Operand) -> None:
+        """`tensor.data = given`: from now on a write to either changes both, and moves only its own version."""
+        logic, path = self.logic, self.position.path
+        for memory in {tensor.memory, *(other.memory for _, other in tensor.memory.mirror)}:
+            ends = [memory is tensor.memory or other is tensor for _, other in memory.mirror]
+            links = [
+                (logic.without(c, path) if end else c, it) for (c, it), end in zip(memory.mirror, ends, strict=True)
+            ]
+            memory.mirror = [link for link in links if link[0]]
+        for cond, other in given:
+            if other.memory is not tensor.memory:
+                tensor.memory.mirror.append((logic.both(cond, path), other))
+                other.memory.mirror.append((logic.both(cond, path), tensor))
 
     def expose(self, gap: Gap, operand: Operand) -> None:
         for cond, tensor in operand:

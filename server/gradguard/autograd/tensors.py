@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gradguard.autograd.cases import UNSEEN, Cases
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.gaps import Gap
 
+if TYPE_CHECKING:
+    from gradguard.autograd.backward import Walk
+
 Relation = Literal["view", "same", "detach", "data", "numpy", "argument", "result", "parameter", "buffer"]
 ViewSort = Literal["multi-view", "no-grad", "custom-function", "backward-hook"]
-Uncounted = Literal["data", "numpy", "fused", "checkpoint"]
+Uncounted = Literal["data", "numpy", "fused", "checkpoint", "hooks"]
 WriteForm = Literal["augmented", "item", "method", "function", "flag", "out", "step", "load", "library"]
 # How the arguments of an operation stand in the code. "inside": a container called it.
 CallForm = Literal["function", "method", "reflected", "inside"]
@@ -56,12 +60,13 @@ class Exposure(NamedTuple):
 
 
 class Memory:
-    __slots__ = ("exposures", "saves", "writes")
+    __slots__ = ("exposures", "mirror", "saves", "writes")
 
     def __init__(self) -> None:
         self.writes: list[Write] = []
         self.saves: list[Saved] = []
         self.exposures: tuple[Exposure, ...] = ()
+        self.mirror: Operand = []  # tensors that `.data =` has laid over the same elements
 
 
 class Tensor:
@@ -150,6 +155,9 @@ class Guess(NamedTuple):
     name: str
 
 
+_NO_OPERANDS: Mapping[str, Operand] = {}
+
+
 class Node:
     __slots__ = (
         "builder",
@@ -159,9 +167,14 @@ class Node:
         "freed",
         "guess",
         "holds",
+        "hooks",
+        "is_linear",
+        "operands",
         "operation",
         "owner",
+        "row",
         "saved",
+        "shares",
         "site",
         "time",
         "when",
@@ -179,6 +192,13 @@ class Node:
         self.called_as: CallForm = "function"
         self.guess: Guess | None = None
         self.write: Write | None = None  # the in-place operation that it records
+        self.row = ""  # its name in the table
+        self.operands: Mapping[str, Operand] = _NO_OPERANDS  # by slot
+        # The user's code that runs with it, and whether before its saves are checked.
+        self.hooks: tuple[tuple[bool, Callable[[Walk, Cond], None]], ...] = ()
+        # Of a node in a gradient's graph:
+        self.shares: Node | None = None  # the forward node whose buffers it needs, and frees
+        self.is_linear = False
 
 
 @dataclass(slots=True, eq=False)
@@ -192,7 +212,7 @@ class Saved:
     sure: bool = True
     # Inside a checkpoint nothing is kept: an intermediate is made again, and a weight is read again.
     recomputed_after: int | None = None
-    unchecked: bool = False
+    unchecked: Uncounted | None = None  # why its version is not compared
     device: str | None = None  # the only kind of device on which it is saved
 
 

@@ -7,6 +7,7 @@ _UNSEEN = {
     "numpy": "a write through a NumPy array",
     "fused": "a fused optimizer's write",
     "checkpoint": "this write inside a checkpoint",
+    "hooks": "a write to what a saved-tensor hook kept",
 }
 
 

@@ -39,13 +39,23 @@ class Weigher:
             if own and logic.meets(logic.both(hazard.cond, inputs), alive(hazard.cond)):
                 builder = hazard.write.action.builder if hazard.write and hazard.write.action.in_container else None
                 groups[hazard.rule, own.node, builder and builder.node].append(hazard)
-        told = [(min(map(self._moment, group)), story) for group in groups.values() if (story := self._best(group))]
+        freed: dict[int, Cond] = defaultdict(lambda: FALSE)  # by backward
+        for hazard in hazards:
+            if hazard.rule == "freed-graph":
+                freed[hazard.time] = logic.either(freed[hazard.time], hazard.cond)
+        told = [
+            (min(self._moment(hazard, freed[hazard.time]) for hazard in group), story)
+            for group in groups.values()
+            if (story := self._best(group))
+        ]
         told.sort(key=lambda found: (found[1].severity == "information", found[0]))
         return _first_causes([story for _, story in told])
 
-    def _moment(self, hazard: Hazard) -> tuple[bool, int, int]:
-        """A backward runs its latest node first."""
-        return bool(self.assumptions.doubt(hazard)), hazard.time, -(hazard.node.time if hazard.node else 0)
+    def _moment(self, hazard: Hazard, freed: Cond) -> tuple[bool, int, bool, int]:
+        """A backward runs its latest node first. A fault that also happens where no graph is `freed` comes before one
+        that is, since two items of a list may only seem to be one."""
+        depends = bool(freed) and self.logic.implies(hazard.cond, freed)
+        return bool(self.assumptions.doubt(hazard)), hazard.time, depends, -(hazard.node.time if hazard.node else 0)
 
     def _best(self, group: list[Hazard]) -> Story | None:
         logic, assumptions = self.logic, self.assumptions

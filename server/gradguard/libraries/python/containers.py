@@ -217,7 +217,7 @@ def container_attribute(m: Machine, value: Value, name: str) -> Value:
     if isinstance(value, Attributes):
         return Native(lambda m, args: _on_attributes(m, value.instance, name, args))
     code = (MAPPING_METHODS if isinstance(value, Mapping) else SEQUENCE_METHODS).get(name)
-    if code and isinstance(value, (Mapping, Sequence)):
+    if code and isinstance(value, (Mapping, Sequence)) and (value.type_name != "tuple" or hasattr((), name)):
         return Bound(code, value)
     return m.plain() if value.has_attribute(m, name) else m.unknown("an attribute that a container does not have")
 

@@ -238,12 +238,15 @@ def _set_data(m: Machine, tensor: TensorValue, value: Value) -> None:
     """A saved leaf is kept as itself, so backward reads the new data."""
     given = operand_of(m, value)
     moved = any(other.memory is tensor.memory for _, other in given)
+    tensor.sizes = None
     if given:
         tensor.dtype = selected(m.logic, m.path, dtype_of(m, given), tensor.dtype)
         tensor.device = selected(m.logic, m.path, device_of(m, given), tensor.device)
     if tensor.base.leaf and not moved:
         action = Action(m.here(), "library", "data", uncounted="data", unrecorded=True)
+        tape_of(m).lay_over(tensor, [])
         tape_of(m).write([(TRUE, tensor)], action)
+    tape_of(m).lay_over(tensor, given)
 
 
 PROPERTIES["data"] = lambda m, tensor: uncounted_alias(m, tensor, "data")

@@ -39,24 +39,26 @@ def bind(signature: Signature, args: Args, m: Machine) -> tuple[dict[str, Value]
 class Call:
     """One call of an operation or a layer."""
 
-    __slots__ = ("layer", "m", "operands", "places", "signature", "spread", "undecided", "values")
+    __slots__ = ("layer", "m", "operands", "places", "signature", "spread", "state", "undecided", "values")
 
     def __init__(self, m: Machine, signature: Signature, args: Args, layer: Instance | None = None) -> None:
         self.m, self.signature, self.layer = m, signature, layer
         self.values, self.places = bind(signature, args, m)
         self.spread = args.spread is not None
         self.operands: dict[str, Operand] = {}
+        self.state: dict[str, Value | None] = {}
         self.undecided: Choice | None = None  # a setting on which the table's answer depends
 
     def value(self, slot: str) -> Value | None:
         if slot.startswith("self.") and self.layer:
             value = self.layer.attributes.get(slot, None) or self.layer.find(self.m, slot[5:])
         else:
-            value = self.values.get(slot)
+            value = self.values.get(slot) or self.state.get(slot)
             if value is None and self.layer and slot not in self.signature.keywords:
                 value = self.layer
                 for name in slot.split("."):
                     value = value.find(self.m, name) if isinstance(value, Instance) else None
+                self.state[slot] = value  # a parametrized weight is computed once for a call
         if value is not None:
             cond, value = present_part(self.m, value)
             if cond:

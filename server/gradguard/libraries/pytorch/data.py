@@ -32,6 +32,7 @@ module_method("__getitem__", cls=TENSORS)(
         m, *(column.item(m, args.at(0)) for column in items_of(m, own.attribute(m, "tensors")))
     )
 )
+module_method("__len__", cls=TENSORS)(lambda m, own, args: own.attribute(m, "tensors").item(m, Const(0)).length(m))
 SUBSET = DATA.add(Class("Subset", [DATASET]), "Subset")
 module_method("__init__", cls=SUBSET)(lambda m, own, args: own.set_attribute(m, "dataset", args.at(0, "dataset")))
 module_method("__getitem__", cls=SUBSET)(lambda m, own, args: own.attribute(m, "dataset").item(m, args.at(0)))

@@ -79,6 +79,8 @@ def _set_grad(m: Machine, tensor: TensorValue, value: Value) -> None:
         else int(not is_none(value))
     )
     tensor.has_grad, tensor.grad = m.logic.select(m.path, given, tensor.has_grad), None
+    if isinstance(value, TensorValue) and m.logic.implies(tensor.has_grad, m.path):
+        tensor.grad = value
 
 
 def _set_requires_grad(m: Machine, tensor: TensorValue, value: Value) -> None:
@@ -103,7 +105,7 @@ for _name in ("is_sparse", "is_nested", "is_meta", "is_quantized", "is_mkldnn", 
 for _name in ("T", "mT", "H", "mH", "real", "imag"):
     PROPERTIES[_name] = lambda m, tensor, name=_name: call_named(m, f"Tensor.{name}", tensor)  # type: ignore[misc]
 SETTERS.update(grad=_set_grad, requires_grad=_set_requires_grad)
-tensor_method("register_hook", "retain_grad", "record_stream")(lambda m, args: foreign())
+tensor_method("retain_grad", "record_stream")(lambda m, args: foreign())
 tensor_method("share_memory_", "refine_names", "as_subclass")(first_argument)
 tensor_method("data_ptr", "get_device", "element_size", "untyped_storage", "storage")(plain_result)
 tensor_method("dim", "ndimension")(

@@ -46,6 +46,13 @@ class GradMode(Value):
         return Native(switch)
 
 
+def in_mode(m: Machine, enabled: Cond, function: Value, args: Args) -> Value:
+    """Call with grad on, or off."""
+    results: list[Value] = []
+    GradMode(enabled).within(m, lambda _: results.append(function.call(m, args)))
+    return results[0]
+
+
 def _or_decorated(m: Machine, mode: GradMode, args: Args) -> Value:
     function = args.get(0)
     return mode.call(m, args) if function and function.type_name == "function" else mode

@@ -107,12 +107,26 @@ def _hooks(m: Machine, module: Instance, kind: str) -> list[Value]:
     return items_of(m, hooks) if hooks else []
 
 
+class _WithoutKeywords(Native):
+    """A hook that was not registered `with_kwargs`, and so is not handed them."""
+
+    __slots__ = ()
+
+
+def _without_keywords(hook: Value) -> Value:
+    return _WithoutKeywords(lambda m, args: hook.call(m, Args([*args.positional[:2], *args.positional[3:]])))
+
+
 def _hook_register(kind: str) -> None:
     @module_method(f"register_{kind}")
     def register(m: Machine, module: Instance, args: Args) -> Value:
         hooks, hook = module.attributes.setdefault(f"<{kind}>", Sequence(m, [])), args.at(0, "hook")
         assert isinstance(hooks, Sequence)
-        hooks.put(m, hook)
+        if kind.startswith("forward") and not constant(args.get(None, "with_kwargs")):
+            hook = _without_keywords(hook)
+        hooks.attribute(m, "insert").call(m, Args([Const(0), hook])) if constant(
+            args.get(None, "prepend")
+        ) else hooks.put(m, hook)
         module.attributes["<hooked>"] = YES
         remove = Native(lambda m, _: hooks.attribute(m, "remove").call(m, Args([hook])))
         return Native(do_nothing, {"remove": remove})
@@ -150,15 +164,21 @@ def _call(m: Machine, module: Instance, args: Args) -> Value:
     if "<hooked>" not in module.attributes:
         return module.attribute(m, "forward").call(m, args)
     for hook in _hooks(m, module, "forward_pre_hook"):
-        changed = hook.call(m, Args([module, tuple_of(m, *args.positional)]))
+        named: Value = Mapping(m, args.keywords)
+        changed = hook.call(m, Args([module, tuple_of(m, *args.positional), named]))
         if not is_none(changed) and not isinstance(changed, Unknown):
-            args = Args(list(changed.items) if isinstance(changed, Sequence) else [changed], args.keywords)
+            if not isinstance(hook, _WithoutKeywords):
+                changed, named = changed.item(m, Const(0)), changed.item(m, Const(1))
+            keywords = (
+                {constant(k): it for k, it, _ in named.entries(m)} if isinstance(named, Mapping) else args.keywords
+            )
+            args = Args(list(changed.items) if isinstance(changed, Sequence) else [changed], keywords)
     wraps = _hooks(m, module, "full_backward_hook") + _hooks(m, module, "full_backward_pre_hook")
     if wraps:
         args = Args([_hooked(m, value) for value in args.positional], args.keywords)
     result = module.attribute(m, "forward").call(m, args)
     for hook in _hooks(m, module, "forward_hook"):
-        changed = hook.call(m, Args([module, tuple_of(m, *args.positional), result]))
+        changed = hook.call(m, Args([module, tuple_of(m, *args.positional), Mapping(m, args.keywords), result]))
         result = result if is_none(changed) else changed
     return _hooked(m, result) if wraps else result
 
@@ -243,7 +263,12 @@ def _requires_grad(m: Machine, module: Instance, args: Args) -> Value:
 def clear_gradients(m: Machine, tensors: list[Tensor], args: Args) -> None:
     if constant(args.get(0, "set_to_none"), True):
         for tensor in tensors:
-            tensor.has_grad = m.logic.without(tensor.has_grad, m.path) if tensor.has_grad else FALSE
+            tensor.has_grad, tensor.grad = m.logic.without(tensor.has_grad, m.path) if tensor.has_grad else FALSE, None
+    else:
+        held = [(tensor.has_grad, tensor.grad) for tensor in tensors if tensor.grad]
+        tape_of(m).write(held, Action(m.here(), "library", "zero_grad", unrecorded=True))
+        for _, gradient in held:
+            gradient.needs = m.logic.without(gradient.needs, m.path)  # it is detached too
 
 
 @module_method("zero_grad")

@@ -12,7 +12,19 @@ from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NO, NONE, YES, Args, Const, Native, Value, is_none
 from gradguard.libraries.python.containers import collected
 from gradguard.libraries.python.contexts import Transparent
-from gradguard.libraries.pytorch import aliasing, autocast, containers, engine, factories, modes, trees
+from gradguard.libraries.pytorch import (
+    aliasing,
+    autocast,
+    checkpoints,
+    containers,
+    derived,
+    engine,
+    factories,
+    functions,
+    modes,
+    transforms,
+    trees,
+)
 from gradguard.libraries.pytorch.conversions import MEMORY_FORMATS, TYPED
 from gradguard.libraries.pytorch.data import DATA
 from gradguard.libraries.pytorch.devices import DEVICE, has_gpu
@@ -22,6 +34,7 @@ from gradguard.libraries.pytorch.methods import is_floating_point
 from gradguard.libraries.pytorch.modules import MODULE, as_buffer
 from gradguard.libraries.pytorch.operations import native
 from gradguard.libraries.pytorch.optimizers import OPTIMIZER, SCALER, optimizer_named
+from gradguard.libraries.pytorch.outside import operator_named, unmodelled
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import (
     METHODS,
@@ -101,7 +114,7 @@ _AMP = {
 }
 TORCH.members.update(_MODES | _AMP)
 TORCH.child("amp", _harmless).members.update(_AMP)
-CUDA = TORCH.child("cuda", _harmless)
+CUDA = TORCH.child("cuda", unmodelled)
 CUDA.child("amp", _harmless).members.update(_AMP, autocast=autocast.autocast_on("cuda"))
 TORCH.child("cpu", _harmless).child("amp", _harmless).members.update(_AMP, autocast=autocast.autocast_on("cpu"))
 CUDA.function("is_available")(has_gpu)
@@ -118,7 +131,7 @@ for _name in ("jit", "onnx", "compiler", "_dynamo", "fx", "overrides", "_C", "ex
     _shelf = TORCH.child(
         _name,
         lambda m, name: (
-            Native(lambda m, args: NO) if name.startswith(("is_", "_get_tracing", "has_torch")) else foreign(name)
+            Native(lambda m, args: NO) if name.startswith(("is_", "_get_tracing", "has_torch")) else unmodelled(m, name)
         ),
     )
     _shelf.function("script", "trace", "ignore", "unused", "export", "disable", "wrap", "allow_in_graph", "interface")(
@@ -128,11 +141,22 @@ for _name in ("jit", "onnx", "compiler", "_dynamo", "fx", "overrides", "_C", "ex
     _shelf.members.update(ScriptModule=MODULE, script_method=Native(first_argument))
 
 AUTOGRAD = TORCH.child("autograd")
-AUTOGRAD.members.update(_MODES, Function=engine.FUNCTION, backward=METHODS["backward"], grad=Native(engine.grad))
+AUTOGRAD.members.update(_MODES, Function=functions.FUNCTION, backward=METHODS["backward"], grad=Native(engine.grad))
 AUTOGRAD.add(_TRANSPARENT, "detect_anomaly", "set_detect_anomaly")
+AUTOGRAD.add(transforms.FUNCTIONAL, "functional")
+AUTOGRAD.function("gradcheck", "gradgradcheck")(transforms.gradcheck)
+AUTOGRAD.child("graph").members.update(
+    {
+        name: Native(getattr(checkpoints, name))
+        for name in ("saved_tensors_hooks", "save_on_cpu", "allow_mutation_on_saved_tensors")
+    }
+)
+TORCH.add(transforms.FUNC, "func")
+TORCH.function("vmap")(transforms.vmap)
+TORCH.child("ops").child("aten", operator_named)
 AUTOGRAD.child("profiler", _harmless)
 AUTOGRAD.child("grad_mode").members.update(_MODES)
-AUTOGRAD.child("function").members.update(Function=engine.FUNCTION, once_differentiable=Native(first_argument))
+AUTOGRAD.child("function").members.update(Function=functions.FUNCTION, once_differentiable=Native(first_argument))
 
 
 def _leaf_over(m: Machine, data: Value, needs: Value, is_parameter: bool) -> Value:
@@ -179,14 +203,15 @@ NN.add(
 )
 NN.add(NN, "normalization", "instancenorm", "pooling", "dropout", "rnn", "transformer", "sparse", "distributed")
 NN.child("functional", _operations("torch.nn.functional"))
-NN.child("init", lambda m, name: native(f"torch.nn.init.{name}") or foreign(name))
-NN.child("attention", _harmless)
+NN.child("init", lambda m, name: native(f"torch.nn.init.{name}") or unmodelled(m, name))
+NN.child("attention", unmodelled)
 
 NN_UTILS = NN.child("utils", lambda m, name: native(f"torch.nn.utils.{name}"))
-NN_UTILS.add(NN_UTILS, "parametrizations", "clip_grad")
-NN_UTILS.function("clip_grad_norm_", "clip_grad_value_", "clip_grad_norm", "remove_weight_norm")(plain_result)
-# The weight becomes a product of parameters, which saves them much as the layer saved the weight.
-NN_UTILS.function("weight_norm", "spectral_norm", "orthogonal")(first_argument)
+NN_UTILS.add(NN_UTILS, "clip_grad", "stateless")
+NN_UTILS.function("clip_grad_norm_", "clip_grad_value_", "clip_grad_norm")(engine.clip_gradients)
+NN_UTILS.function("functional_call")(transforms.functional_call)
+NN_UTILS.members.update(derived.HOOKED, parametrize=derived.PARAMETRIZE, prune=derived.PRUNE)
+NN_UTILS.add(derived.PARAMETRIZATIONS, "parametrizations")
 NN_UTILS.child("rnn", lambda m, name: native(f"torch.nn.utils.rnn.{name}") or stub(m, "packing").attribute(m, name))
 NN_UTILS.function("_pair", "_single", "_triple")(plain_result)
 
@@ -202,13 +227,16 @@ OPTIM = TORCH.child("optim", optimizer_named)
 OPTIM.members.update(Optimizer=OPTIMIZER, required=NONE)
 OPTIM.add(OPTIM, "optimizer", "adam", "adamw", "sgd", "rmsprop")
 OPTIM.child("lr_scheduler", _harmless)
+OPTIM.child(
+    "swa_utils", lambda m, name: stub(m, "weights").attribute(m, name) if name == "AveragedModel" else foreign(name)
+)
 
 UTILS = TORCH.child("utils")
 UTILS.add(DATA, "data")
 UTILS.child("tensorboard", _harmless)
 UTILS.child("_pytree").function("tree_map_only")(trees.tree_map_only)
 UTILS.child("checkpoint").members.update(
-    checkpoint=Native(engine.checkpoint), checkpoint_sequential=Native(engine.checkpoint_sequential)
+    checkpoint=Native(checkpoints.checkpoint), checkpoint_sequential=Native(checkpoints.checkpoint_sequential)
 )
 
 
@@ -228,4 +256,4 @@ def _process(m: Machine, args: Args) -> Value:
     return Native(do_nothing, {"start": start, "join": Native(do_nothing)})
 
 
-TORCH.child("distributed", _harmless).function("init_process_group")(containers.join_group)
+TORCH.child("distributed", unmodelled).function("init_process_group")(containers.join_group)

@@ -33,6 +33,7 @@ from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh,
 
 _SAME_VALUES = {"truediv": "div", "multiply": "mul", "subtract": "sub", "divide": "div", "true_divide": "div"}
 _SAME_VALUES |= dict.fromkeys(("masked_fill", "where", "setitem"), "select")
+_RESHAPE_IN_PLACE = ("unsqueeze_", "squeeze_", "transpose_", "t_", "resize_", "resize_as_", "as_strided_", "set_")
 _COMPOSITE = re.compile(r"(?i)cell|lstm|gru|rnn|attention|transformer|loss|entropy|_div|cosine|dist|einsum|bilinear")
 
 
@@ -119,6 +120,7 @@ class _Application:
             self.node = tape.record(self.name, sources)
         if node := self.node:
             node.builder, node.called_as = call.layer.site if call.layer else None, self.called_as
+            node.row, node.operands = self.row, call.operands
             node.composite = _is_composite(self.name)
             node.holds = node.when if behaviour.frees else FALSE
         saving = Saving(m, self.name, node, call, behaviour, self.placement) if node else None
@@ -168,6 +170,8 @@ class _Application:
         elif action.form == "item" and m.assigning is not None:
             action.target = m.assigning.value
         self.tape.write(target, action, node)
+        for _, tensor in target if self.name in _RESHAPE_IN_PLACE else ():
+            tensor.sizes, tensor.rank = None, tensor.rank if self.name.startswith("t") else None
         if behaviour.refuses_overlap:
             check_overlap(m, self.name, target, others)
 
@@ -183,6 +187,8 @@ class _Application:
     def _into(self, out: Value, content: frozenset[int] | None) -> Value:
         m, tape = self.m, self.tape
         target = operand_of(m, out, certain=True)
+        for _, tensor in target:
+            tensor.sizes = None  # it is resized to fit
         action = Action(m.here(), "out", self.name, "out", unrecorded=True, refuses_overlap=True)
         tracked = m.logic.both(tape.needs(target), tape.grad_enabled) if self.behaviour.grad_from else FALSE
         tracked = m.logic.both(m.logic.either(tracked, self.node.when if self.node else FALSE), m.path)

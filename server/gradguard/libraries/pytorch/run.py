@@ -52,6 +52,7 @@ class TorchRun:
     gpu_guessed: bool = False  # the code asked whether there is a GPU, and was told yes
     default_dtype: Cases = FLOAT32
     default_device: Cases = CPU
+    parametrized: dict[Value, Value] | None = None  # the weights that `parametrize.cached()` holds
     processes: int | None = 1  # in the distributed group; None if the code does not show it
 
     def place(self, device: str | None, is_script: bool) -> None:

@@ -97,7 +97,9 @@ class Shape(Value):
             if (start < 0 and (stop or 0) <= 0) or (start >= 0 and stop is not None and 0 <= stop <= 8):
                 return Sequence(m, [self.item(m, Const(n)) for n in range(max(start, -8), stop or 0)], "tuple")
             return Shape(m, None)
-        at = integer(index)
+        at, shown = integer(index), self.tensor.sizes if self.tensor else None
+        if shown and at is not None and -len(shown) <= at < len(shown) and shown[at] is not None:
+            return Const(shown[at])
         return self.sizes.part(at % self.rank if at is not None and self.rank else index.key()).now(m)
 
     def known(self, m: Machine) -> Sequence:
@@ -190,8 +192,10 @@ def _with_one(rank: int | None, sizes: Sizes | None, dim: int | None) -> Sizes |
 
 
 def indexed_sizes(tensor: Tensor, parts: list[Value]) -> Sizes | None:
-    """Of an index that only adds dimensions, such as `[:, None]`."""
+    """Of one row, or of an index that only adds dimensions, such as `[:, None]`."""
     sizes, rank = tensor.sizes, tensor.rank
+    if sizes and len(parts) == 1 and type(constant(parts[0])) is int:
+        return sizes[1:]
     for dim, part in enumerate(parts):
         if is_none(part) and rank is not None:
             sizes, rank = _with_one(rank, sizes, dim), rank + 1
@@ -215,6 +219,10 @@ def describe_result(made: Tensor, call: Call, result: Result) -> None:
                 and "memory_format" not in call.values
             ):
                 made.layout = first[0][1].layout
+            if made.operation in _KEEP_LAYOUT and all(
+                t.sizes == first[0][1].sizes for it in call.operands.values() for _, t in it
+            ):
+                made.sizes = first[0][1].sizes
     elif "size" in call.values and call.signature.variadic == "size" and not call.spread:
         made.rank, made.sizes = rank_given(call.values["size"]), sizes_given(call.values["size"])
     elif made.operation in ("sum", "mean", "norm", "max", "min", "argmax") and len(call.values) == 1:
@@ -277,6 +285,8 @@ def describe_view(m: Machine, view: TensorValue, call: Call, result: Result) -> 
             view.layout = _CHANNEL_MOVES[(view.parent.layout, *order)]
     elif name in _RANK_CHANGE:
         view.rank = None if rank is None else max(rank + _RANK_CHANGE[name], 0)
+        if name == "unbind" and view.parent and view.parent.sizes:
+            view.sizes = view.parent.sizes[1:] if _along_rows(call) else None
         if name == "unsqueeze" and view.parent:
             view.sizes = _with_one(rank, view.parent.sizes, integer(call.values.get("dim")))
     elif name.endswith("_as"):
