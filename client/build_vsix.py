@@ -6,10 +6,12 @@ import argparse
 import filecmp
 import json
 import platform
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -70,9 +72,25 @@ def bundle_libraries(libraries: Path, target: str) -> None:
     shutil.copytree(server, libraries / "shared" / "gradguard", ignore=shutil.ignore_patterns("__pycache__"))
 
 
+def notices(bundled_files: Iterable[str]) -> str:
+    """The licence of each JavaScript package in the bundle. The Python packages bring theirs along."""
+    matches = (re.match(r".*node_modules/(?:@[^/]+/)?[^/]+", name) for name in bundled_files)
+    sections = ["extension.js holds the packages below. Those in libraries/ have their licences in *.dist-info."]
+    for package in sorted({ROOT / match[0] for match in matches if match}):
+        manifest = json.loads((package / "package.json").read_bytes())
+        files = sorted(path for path in package.iterdir() if re.match(r"licen[cs]e|thirdparty", path.name, re.I))
+        texts = [path.read_text("utf-8").strip() for path in files] or sys.exit(f"{package} has no licence file")
+        sections.append("\n\n".join([f"{'=' * 80}\n{manifest['name']} {manifest['version']}", *texts]))
+    return "\n\n".join(sections) + "\n"
+
+
 def bundle_client(stage: Path) -> None:
     options = ["--bundle", "--minify", "--platform=node", "--external:vscode", "--log-level=warning"]
-    run(node_tool("esbuild"), "client/src/extension.ts", *options, f"--outfile={stage / 'extension.js'}")
+    inputs = stage / "inputs.json"
+    options += [f"--outfile={stage / 'extension.js'}", f"--metafile={inputs}"]
+    run(node_tool("esbuild"), "client/src/extension.ts", *options)
+    (stage / "ThirdPartyNotices.txt").write_text(notices(json.loads(inputs.read_bytes())["inputs"]), "utf-8")
+    inputs.unlink()
     (stage / "client").mkdir()
     for name in ("package.json", "LICENSE", "client/icon.png"):
         shutil.copy(ROOT / name, stage / name)

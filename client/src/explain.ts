@@ -1,43 +1,46 @@
 // Explains a PyTorch error that the user has selected or copied.
 
 import * as vscode from "vscode";
+import { showPage } from "./pages";
 import type { Server } from "./server";
 
-export const REVEAL = "gradguard.reveal";
-const ESCAPE_OR_CODE_OR_LINK = /\\.|(`+).*?\1|\]\((file:[^\s)]+)\)/g;
-
-export async function explainError(server: Server): Promise<void> {
-  const editor = vscode.window.activeTextEditor;
-  const text = editor?.document.getText(editor.selection).trim() || (await vscode.env.clipboard.readText()).trim();
-  if (!text) {
-    void vscode.window.showInformationMessage("Select or copy PyTorch's error message, then run this command again.");
-    return;
-  }
+export async function explainError(server: Server, inTerminal = ""): Promise<void> {
+  const { activeTextEditor: editor, activeNotebookEditor: notebook } = vscode.window;
+  const candidates = {
+    "the selection in the editor": editor?.document.getText(editor.selection) ?? "",
+    "the selection in the terminal": inTerminal,
+    "the clipboard": await vscode.env.clipboard.readText(),
+    "the notebook's output": notebook ? failureIn(notebook.notebook) : "",
+  };
+  const texts = Object.fromEntries(Object.entries(candidates).filter(([, text]) => text.trim()));
+  const active = (notebook?.notebook ?? editor?.document)?.uri.toString() ?? "";
   const markdown = await vscode.window.withProgress(
     { location: vscode.ProgressLocation.Window, title: "gradguard: looking for the write" },
-    () => server.execute<string>("gradguard.explain", text, editor?.document.uri.toString() ?? ""),
+    () => server.execute<string | null>("gradguard.explainFirst", texts, active),
   );
-  if (markdown) await show(markdown);
+  if (markdown) return showPage("PyTorch error", markdown);
+  if (markdown === undefined) return;
+  const read = Object.keys(texts).join(" or ");
+  const found = read && `There is no PyTorch error about in-place writes or freed graphs in ${read}. `;
+  void vscode.window.showInformationMessage(`${found}Select or copy the error, then run this command again.`);
 }
 
-/** Opens a `file:` URI, at the line that its fragment names. */
-export async function reveal(link: string): Promise<void> {
-  const uri = vscode.Uri.parse(link);
-  const line = Number(uri.fragment.slice(1) || 1) - 1;
-  const options = { viewColumn: vscode.ViewColumn.One, selection: new vscode.Range(line, 0, line, 0) };
-  await vscode.commands.executeCommand("vscode.open", uri.with({ fragment: "" }), options);
+/** An extension can read a terminal's selection only through the clipboard. */
+export async function explainTerminalError(server: Server): Promise<void> {
+  const before = await vscode.env.clipboard.readText();
+  await vscode.commands.executeCommand("workbench.action.terminal.copySelection");
+  const selected = await vscode.env.clipboard.readText();
+  await vscode.env.clipboard.writeText(before);
+  await explainError(server, selected);
 }
 
-async function show(markdown: string): Promise<void> {
-  // A webview follows no `file:` link, but may run one command.
-  const linked = markdown.replace(ESCAPE_OR_CODE_OR_LINK, (whole, _fence, link?: string) =>
-    link ? `](command:${REVEAL}?${encodeURIComponent(JSON.stringify([encodeURI(link)]))})` : whole,
-  );
-  const body = await vscode.commands.executeCommand<string>("markdown.api.render", linked);
-  const panel = vscode.window.createWebviewPanel("gradguard.explanation", "PyTorch error", vscode.ViewColumn.Beside, {
-    enableCommandUris: [REVEAL],
-  });
-  panel.webview.html = `<!DOCTYPE html>
-    <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-    <body style="max-width: 50em; line-height: 1.5">${body}</body>`;
+/** The error of the cell that failed last. */
+function failureIn(notebook: vscode.NotebookDocument): string {
+  const order = (cell: vscode.NotebookCell) => cell.executionSummary?.executionOrder ?? 0;
+  const cells = notebook.getCells().sort((first, second) => order(second) - order(first));
+  const items = cells.flatMap((cell) => cell.outputs.flatMap((output) => output.items));
+  const failure = items.find((item) => item.mime === "application/vnd.code.notebook.error");
+  if (!failure) return "";
+  const { name, message, stack } = JSON.parse(Buffer.from(failure.data).toString());
+  return `${stack ?? ""}\n${name}: ${message}`;
 }

@@ -1,7 +1,8 @@
 import * as vscode from "vscode";
-import { explainError, REVEAL, reveal } from "./explain";
+import { explainError, explainTerminalError } from "./explain";
+import { REVEAL, reveal, showPage } from "./pages";
 import { pythonExtension } from "./python";
-import { Server } from "./server";
+import { Server, SHOW_RULE } from "./server";
 import { Status } from "./status";
 
 let running: Server | undefined;
@@ -25,14 +26,17 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.commands.registerCommand("gradguard.showLog", () => log.show()),
     vscode.commands.registerCommand("gradguard.checkWorkspace", () => checkWorkspace(server)),
     vscode.commands.registerCommand("gradguard.explainError", () => explainError(server)),
+    vscode.commands.registerCommand("gradguard.explainTerminalError", () => explainTerminalError(server)),
+    vscode.commands.registerCommand(SHOW_RULE, (rule: string) => showRule(server, rule)),
     vscode.commands.registerCommand(REVEAL, reveal),
     vscode.extensions.onDidChange(followInterpreter),
     vscode.workspace.onDidChangeWorkspaceFolders(() => server.restart()),
     vscode.workspace.onDidGrantWorkspaceTrust(() => followInterpreter().then(() => server.restart())),
     vscode.workspace.onDidChangeConfiguration((change) => {
       const changed = (setting: string) => change.affectsConfiguration(`gradguard.${setting}`);
+      if (changed("diagnosticMode")) server.followsWorkspace = false;
       if (changed("python") || changed("serverPython")) void server.restart();
-      else if (changed("inlayHints")) void server.sendSettings();
+      else if (change.affectsConfiguration("gradguard")) void server.sendSettings();
     }),
   );
   await followInterpreter();
@@ -44,6 +48,14 @@ export async function deactivate(): Promise<void> {
 }
 
 async function checkWorkspace(server: Server): Promise<void> {
-  const checked = await server.execute<{ findings: number }>("gradguard.check");
+  const before = server.followsWorkspace;
+  server.followsWorkspace = true; // already now, so that a restart carries the check on
+  const checked = await server.execute<{ findings: number; cancelled?: boolean }>("gradguard.check");
+  if (checked?.cancelled) server.followsWorkspace &&= before;
   if (checked?.findings) await vscode.commands.executeCommand("workbench.actions.view.problems");
+}
+
+async function showRule(server: Server, rule: string): Promise<void> {
+  const markdown = await server.execute<string>("gradguard.rule", rule);
+  if (markdown) await showPage("gradguard rule", markdown);
 }

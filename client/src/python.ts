@@ -1,16 +1,17 @@
 // Finds the Python that each folder is checked against, and one that can run the server.
 
 import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
-import { homedir } from "node:os";
+import { existsSync, statSync } from "node:fs";
 import * as path from "node:path";
 import { promisify } from "node:util";
 import { PVSC_EXTENSION_ID, PythonExtension } from "@vscode/python-extension";
 import * as vscode from "vscode";
+import { pathSetting, SetupProblem } from "./settings";
 
 export interface Python {
   path: string;
-  version: string;
+  /** Unknown for an environment that is read but may not be run. */
+  version?: string;
   /** New enough for the server. */
   runs: boolean;
   /** The bundle holds libcst's parser for it. */
@@ -22,20 +23,13 @@ export interface Choice {
   /** For files outside every folder. */
   fallback: Python;
   folders: Map<vscode.WorkspaceFolder, Python>;
-}
-
-/** Its message tells the user what to do, and `setting` is where to do it. */
-export class NoPython extends Error {
-  constructor(
-    message: string,
-    readonly setting: string,
-  ) {
-    super(message);
-  }
+  /** Settings that were passed over. */
+  problems: SetupProblem[];
 }
 
 /** Keeps the project's and the environment's modules from shadowing the server's. */
 export const ISOLATED = ["-I", "-S"];
+const IN_AN_ENVIRONMENT = process.platform === "win32" ? ["Scripts/python.exe", "python.exe"] : ["bin/python"];
 const PLAIN_NAMES = ["python3", "python"];
 const VERSIONED_NAMES = ["py", ...[15, 14, 13, 12, 11, 10].map((minor) => `python3.${minor}`)];
 
@@ -46,11 +40,14 @@ export async function pythonExtension(): Promise<PythonExtension | undefined> {
 }
 
 export class PythonFinder {
+  private readonly problems = new Map<string, SetupProblem>();
+
   constructor(
     private readonly launcher: string,
     private readonly log: vscode.LogOutputChannel,
   ) {}
 
+  /** Throws a SetupProblem if nothing can run the server. */
   async choose(): Promise<Choice> {
     const folders = new Map<vscode.WorkspaceFolder, Python>();
     for (const folder of localFolders()) {
@@ -59,7 +56,7 @@ export class PythonFinder {
     }
     const project = [...folders.values()][0] ?? (await this.forProject());
     const server = await this.forServer(project);
-    return { server, fallback: project ?? server, folders };
+    return { server, fallback: project ?? server, folders, problems: [...this.problems.values()] };
   }
 
   private async forProject(folder?: vscode.WorkspaceFolder): Promise<Python | undefined> {
@@ -68,9 +65,10 @@ export class PythonFinder {
     const environments = (await pythonExtension())?.environments;
     const active = await environments?.resolveEnvironment(environments.getActiveEnvironmentPath(folder));
     const selected = active?.executable.uri ? [active.executable.uri.fsPath] : [];
-    for (const candidate of [...selected, ...onPath(PLAIN_NAMES)]) {
+    const own = folder ? [path.join(folder.uri.fsPath, ".venv")].filter(isEnvironment) : [];
+    for (const candidate of [...selected, ...own, ...onPath(PLAIN_NAMES)]) {
       const python = await this.probe(candidate, folder);
-      if (python) return python;
+      if (typeof python !== "string") return python;
     }
     return undefined;
   }
@@ -79,55 +77,95 @@ export class PythonFinder {
   private async forServer(project?: Python): Promise<Python> {
     const named = await this.fromSetting("serverPython");
     if (named?.runs) return named;
-    if (named) {
-      throw new NoPython(`gradguard.serverPython is Python ${named.version}. Set it to 3.10 or newer.`, "serverPython");
-    }
+    if (named?.version) this.passOver("serverPython", named.path, `is Python ${named.version}, older than 3.10`);
     if (project?.fixes) return project;
     let withoutFixes = project?.runs ? project : undefined;
     const known = (await pythonExtension())?.environments.known.flatMap((each) => each.executable.uri?.fsPath ?? []);
     for (const candidate of [...onPath([...PLAIN_NAMES, ...VERSIONED_NAMES]), ...(known ?? [])]) {
       const python = await this.probe(candidate);
-      if (python?.fixes) return python;
-      if (python?.runs) withoutFixes ??= python;
+      if (typeof python === "string") continue;
+      if (python.fixes) return python;
+      if (python.runs) withoutFixes ??= python;
     }
     if (withoutFixes) return withoutFixes;
-    const found = project ? `found only Python ${project.version}, which your project can keep` : "found no Python";
-    throw new NoPython(
-      `gradguard needs Python 3.10 or newer to run, and ${found}. Install one, then put it on PATH or name it in gradguard.serverPython.`,
-      "serverPython",
-    );
+    throw [...this.problems.values()][0] ?? noPython(project);
   }
 
   private async fromSetting(setting: string, folder?: vscode.WorkspaceFolder): Promise<Python | undefined> {
-    // VS Code withholds an untrusted workspace's value: see restrictedConfigurations in package.json.
-    const value = vscode.workspace.getConfiguration("gradguard", folder).get<string>(setting)?.trim();
+    const value = pathSetting(setting, folder);
     if (!value) return undefined;
-    const base = folder?.uri.fsPath ?? homedir();
-    const expanded = value.replace(/^~(?=[\\/])/, homedir).replaceAll("${workspaceFolder}", () => base);
-    const candidate = path.basename(expanded) === expanded ? onPath([expanded])[0] : path.resolve(base, expanded);
-    if (candidate && !mayRun(candidate)) {
-      this.log.info(`Not running ${candidate}: it lies in an untrusted workspace`);
-      return undefined;
-    }
-    const python = candidate && (await this.probe(candidate, folder));
-    if (python) return python;
-    throw new NoPython(`gradguard.${setting} does not name a Python 3 that runs. Correct it, or clear it.`, setting);
+    const nearby = [path.resolve(folder?.uri.fsPath ?? "", value)].filter((each) => folder && isEnvironment(each));
+    const candidate = path.isAbsolute(value) ? value : [...nearby, ...onPath([value])][0];
+    const python = candidate ? await this.probe(candidate, folder) : "is not on PATH";
+    if (typeof python !== "string") return python;
+    if (!candidate || mayRun(candidate)) this.passOver(setting, value, python, folder);
+    return undefined;
   }
 
-  private async probe(candidate: string, folder?: vscode.WorkspaceFolder): Promise<Python | undefined> {
+  private passOver(setting: string, value: string, reason: string, folder?: vscode.WorkspaceFolder): void {
+    // A notification makes a link of `[text](target)`.
+    const message = `gradguard.${setting} names ${value}, which ${reason}.`.replaceAll("](", "] (");
+    this.problems.set(message, new SetupProblem(message, setting, folder));
+  }
+
+  /** Takes an interpreter or an environment's folder. A string says why it is of no use. */
+  private async probe(candidate: string, folder?: vscode.WorkspaceFolder): Promise<Python | string> {
+    const python = await this.describe(candidate, folder);
+    const outcome = typeof python === "string" ? python : `is Python ${python.version ?? "of an untrusted workspace"}`;
+    this.log.info(`${candidate} ${outcome}`);
+    return python;
+  }
+
+  private async describe(candidate: string, folder?: vscode.WorkspaceFolder): Promise<Python | string> {
+    if (!mayRun(candidate)) {
+      // The server reads an environment as files.
+      const environment = [".", "..", "../.."].map((up) => path.resolve(candidate, up)).find(isEnvironment);
+      return environment ? { path: environment, runs: false, fixes: false } : "lies in an untrusted workspace";
+    }
+    if (!existsSync(candidate)) return "does not exist";
+    const inside = IN_AN_ENVIRONMENT.map((name) => path.join(candidate, name));
+    const file = statSync(candidate).isDirectory() ? inside.find(existsSync) : candidate;
+    if (!file) return `is a folder without ${IN_AN_ENVIRONMENT[0]}`;
     // Shims such as pyenv's choose the interpreter by the files of the folder they start in.
     const cwd = folder && vscode.workspace.isTrusted ? folder.uri.fsPath : path.dirname(this.launcher);
     try {
       const command = [...ISOLATED, this.launcher, "--probe"];
-      const { stdout } = await promisify(execFile)(candidate, command, { cwd, timeout: 20_000, windowsHide: true });
-      const python: Python = JSON.parse(stdout);
-      this.log.info(`${candidate} is Python ${python.version}`);
-      return python;
+      const { stdout } = await promisify(execFile)(file, command, { cwd, timeout: 60_000, windowsHide: true });
+      return JSON.parse(stdout);
     } catch (error) {
-      this.log.info(`${candidate} is not usable: ${error}`);
-      return undefined;
+      return whyItFailed(error as Failure);
     }
   }
+}
+
+interface Failure {
+  code?: string | number;
+  killed?: boolean;
+  stderr?: string;
+}
+
+function whyItFailed({ code, killed, stderr }: Failure): string {
+  if (code === "EACCES") return "is not executable";
+  if (killed) return "did not answer within a minute";
+  const complaint = stderr?.trim().split("\n").at(-1)?.slice(0, 200);
+  return `did not run as Python 3${complaint ? ` (${complaint})` : ""}`;
+}
+
+function noPython(project?: Python): SetupProblem {
+  if (!vscode.workspace.isTrusted) {
+    return new SetupProblem(
+      "gradguard cannot start in Restricted Mode: it may not run this workspace's Python, and found no other of 3.10 or newer. Trust the workspace.",
+    );
+  }
+  const found = project ? `found only Python ${project.version}, which your project can keep` : "found no Python";
+  return new SetupProblem(
+    `gradguard needs Python 3.10 or newer to run, and ${found}. Install one, then put it on PATH or name it in gradguard.serverPython.`,
+    "serverPython",
+  );
+}
+
+function isEnvironment(folder: string): boolean {
+  return ["pyvenv.cfg", "conda-meta"].some((mark) => existsSync(path.join(folder, mark)));
 }
 
 function localFolders(): vscode.WorkspaceFolder[] {

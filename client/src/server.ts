@@ -3,10 +3,16 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { ExecuteCommandRequest, LanguageClient, State } from "vscode-languageclient/node";
-import { type Choice, ISOLATED, NoPython, PythonFinder } from "./python";
-import type { Status } from "./status";
+import { type Choice, ISOLATED, PythonFinder } from "./python";
+import { liveSettings, SetupProblem } from "./settings";
+import { RESTRICTED, type Status } from "./status";
+
+export const SHOW_RULE = "gradguard.showRule";
 
 export class Server {
+  /** Once the user has checked the workspace, its findings stay up to date, also across restarts. */
+  followsWorkspace = false;
+  private toldOfTrust = false;
   private client?: LanguageClient;
   private restarts = Promise.resolve();
   private restartQueued = false;
@@ -36,12 +42,18 @@ export class Server {
     await client?.dispose().catch((error) => this.log.warn(`The server did not stop cleanly: ${error}`));
   }
 
-  /** Undefined if the server cannot start; the user has then been told why. */
+  /** Undefined if the server cannot start; the user has then been told why. Also if it restarts meanwhile. */
   async execute<Result>(command: string, ...parameters: unknown[]): Promise<Result | undefined> {
     await this.restarts;
     if (!this.client?.isRunning()) await this.restart();
-    if (!this.client?.isRunning()) return undefined;
-    return this.client.sendRequest(ExecuteCommandRequest.type, { command, arguments: parameters });
+    const client = this.client;
+    if (!client?.isRunning()) return undefined;
+    try {
+      return await client.sendRequest(ExecuteCommandRequest.type, { command, arguments: parameters });
+    } catch (error) {
+      if (client === this.client) throw error;
+      return undefined;
+    }
   }
 
   private async start(): Promise<void> {
@@ -56,6 +68,13 @@ export class Server {
     });
     this.client = client;
     await client.start();
+    for (const problem of choice.problems) {
+      const python = problem.folder ? choice.folders.get(problem.folder) : undefined;
+      const instead = python ?? (problem.setting === "python" ? choice.fallback : choice.server);
+      void this.warn(problem, `Using ${instead.path} instead.`);
+    }
+    if (!vscode.workspace.isTrusted && !this.toldOfTrust) void this.warn(new SetupProblem(RESTRICTED));
+    this.toldOfTrust = true;
   }
 
   private createClient({ server, fallback, folders }: Choice): LanguageClient {
@@ -71,10 +90,13 @@ export class Server {
           { notebook: "*", language: "python" },
         ],
         outputChannel: this.log,
+        markdown: { isTrusted: { enabledCommands: [SHOW_RULE] } },
         initializationOptions: () => ({
           python: fallback.path,
           folderPythons: Object.fromEntries([...folders].map(([folder, python]) => [folder.uri, python.path])),
-          inlayHints: inlayHints(),
+          compactHovers: true,
+          ruleLink: `command:${SHOW_RULE}?%22{rule}%22`,
+          ...this.settings(),
         }),
       },
     );
@@ -82,23 +104,27 @@ export class Server {
 
   async sendSettings(): Promise<void> {
     await this.restarts;
-    const settings = { gradguard: { inlayHints: inlayHints() } };
+    const settings = { gradguard: this.settings() };
     if (this.client?.isRunning()) await this.client.sendNotification("workspace/didChangeConfiguration", { settings });
   }
 
+  private settings(): object {
+    return { ...liveSettings(), ...(this.followsWorkspace && { diagnosticMode: "workspace" }) };
+  }
+
+  private async warn(problem: SetupProblem, outcome = ""): Promise<void> {
+    this.log.warn(problem.message);
+    const clicked = await vscode.window.showWarningMessage(`${problem.message} ${outcome}`.trim(), problem.remedy);
+    if (clicked) await problem.openRemedy();
+  }
+
   private async report(error: unknown): Promise<void> {
-    const message = error instanceof NoPython ? error.message : "gradguard's server did not start. Its log says why.";
+    const problem = error instanceof SetupProblem ? error : undefined;
+    const message = problem?.message ?? "gradguard's server did not start. Its log says why.";
     this.log.error(String(error));
     this.status.failed(message);
-    const buttons = error instanceof NoPython ? ["Open Settings", "Show Log"] : ["Show Log"];
-    const clicked = await vscode.window.showErrorMessage(message, ...buttons);
+    const clicked = await vscode.window.showErrorMessage(message, ...(problem ? [problem.remedy] : []), "Show Log");
     if (clicked === "Show Log") this.log.show();
-    if (clicked === "Open Settings" && error instanceof NoPython) {
-      await vscode.commands.executeCommand("workbench.action.openSettings", `gradguard.${error.setting}`);
-    }
+    else if (clicked) await problem?.openRemedy();
   }
-}
-
-function inlayHints(): boolean {
-  return vscode.workspace.getConfiguration("gradguard").get("inlayHints", false);
 }

@@ -3,6 +3,9 @@
 import * as vscode from "vscode";
 import type { Choice, Python } from "./python";
 
+export const RESTRICTED =
+  "In Restricted Mode, gradguard ignores the Python that this workspace or the Python extension names, so it may miss findings in code that uses your packages.";
+
 export class Status implements vscode.Disposable {
   private readonly item = vscode.window.createStatusBarItem("gradguard.status", vscode.StatusBarAlignment.Right);
   private readonly listeners = vscode.Disposable.from(
@@ -20,14 +23,17 @@ export class Status implements vscode.Disposable {
     this.set("loading~spin", "Starting");
   }
 
-  running({ server, fallback, folders }: Choice): void {
-    const describe = (name: string, { version, path }: Python) => `Checking ${name} against Python ${version} (${path})`;
+  running({ server, fallback, folders, problems }: Choice): void {
+    const describe = (name: string, { version, path }: Python) =>
+      `Checking ${name} against ${version ? `Python ${version}` : "the packages of its environment"} (${path})`;
     const lines = [...folders].map(([folder, python]) => describe(folder.name, python));
     if (!lines.length) lines.push(describe("open files", fallback));
+    const warnings = problems.map((problem) => problem.message);
+    if (!vscode.workspace.isTrusted) warnings.push(RESTRICTED);
     if (!server.fixes) {
-      lines.push(`Quick fixes are not available on ${server.path}. Set gradguard.serverPython to another CPython.`);
+      warnings.push(`Quick fixes are not available on ${server.path}. Set gradguard.serverPython to another CPython.`);
     }
-    this.set(server.fixes ? "shield" : "warning", lines.join("\n"));
+    this.set(warnings.length ? "warning" : "shield", [...lines, ...warnings].join("\n"));
   }
 
   failed(reason: string): void {

@@ -17,6 +17,7 @@ const QUIET_EDITOR = {
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "chat.disableAIFeatures": true,
   "editor.hover.above": false,
+  "terminal.integrated.gpuAcceleration": "off",
   "editor.minimap.enabled": false,
   "extensions.ignoreRecommendations": true,
   "files.autoSave": "off",
@@ -36,9 +37,9 @@ export function write(file, text, mode) {
 }
 
 /** An interpreter with no package at all. */
-export function barePython(folder) {
-  execFileSync("python3", ["-m", "venv", "--without-pip", path.join(folder, "bare")]);
-  return path.join(folder, "bare/bin/python");
+export function barePython(folder, name = "bare") {
+  execFileSync("python3", ["-m", "venv", "--without-pip", path.join(folder, name)]);
+  return path.join(folder, name, "bin/python");
 }
 
 /** Opens `folder`/project, runs `steps` on it, and leaves a screenshot in build/editor if they fail. */
@@ -46,7 +47,8 @@ export async function inWorkbench(folder, { trusted = true, firstOnPath = [] }, 
   write(path.join(folder, "data/User/settings.json"), QUIET_EDITOR);
   // code-server needs its own Node: under another, extensions never start.
   const PATH = [BIN, ...firstOnPath, process.env.PATH].join(path.delimiter);
-  const env = { ...process.env, PATH, EXTENSIONS_GALLERY: "{}", XDG_CONFIG_HOME: folder, XDG_DATA_HOME: folder };
+  const homes = { HOME: folder, XDG_CONFIG_HOME: folder, XDG_DATA_HOME: folder };
+  const env = { ...process.env, ...homes, PATH, EXTENSIONS_GALLERY: "{}" };
   const launcher = path.join(BIN, "code-server");
   const storage = ["--user-data-dir", path.join(folder, "data"), "--extensions-dir", path.join(folder, "extensions")];
   execFileSync(launcher, [...storage, "--install-extension", path.join(EDITORS, "gradguard.vsix")], { env });
@@ -61,7 +63,7 @@ export async function inWorkbench(folder, { trusted = true, firstOnPath = [] }, 
     const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
     browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
     const page = await browser.newPage({
-      viewport: { width: 1100, height: 800 },
+      viewport: { width: 1280, height: 800 },
       deviceScaleFactor: 1.5,
       permissions: ["clipboard-read", "clipboard-write"],
     });
@@ -93,6 +95,7 @@ function addressOf(server) {
 class Workbench {
   constructor(page) {
     this.page = page;
+    this.panel = page.frameLocator("iframe.webview:visible >> nth=-1").frameLocator("#active-frame");
     this.squiggles = page.locator(".squiggly-error, .squiggly-warning");
     this.hover = page.locator(".monaco-hover:visible");
     this.status = page.locator('.statusbar-item[id$="gradguard.status"]');
@@ -115,6 +118,15 @@ class Workbench {
     return this.page.locator(".view-line", { hasText: new RegExp(pattern) });
   }
 
+  problem(text) {
+    return this.page.locator(".markers-panel .monaco-list-row", { hasText: text }).first();
+  }
+
+  async switchThemeTo(kind) {
+    await this.command("Preferences: Toggle between Light/Dark Themes");
+    await this.page.locator(kind === "Dark" ? ".monaco-workbench.vs-dark" : ".monaco-workbench.vs").waitFor();
+  }
+
   notification(text) {
     return this.page.locator(".notification-list-item", { hasText: text });
   }
@@ -134,7 +146,7 @@ class Workbench {
       try {
         return await this.hover.filter({ hasText: expected }).innerText({ timeout: 5000 });
       } catch (error) {
-        if (tries === 10) throw error;
+        if (tries === PATIENCE / 5000) throw error;
       }
     }
   }
@@ -144,21 +156,30 @@ class Workbench {
     await this.page.keyboard.press("Escape");
     await this.page.mouse.click(...(await this.squigglePoint()));
     await this.page.locator('.lightBulbWidget:visible, [class*="codicon-gutter-lightbulb"]:visible').first().waitFor();
-    await this.page.keyboard.press("Control+.");
-    await this.page.locator(".action-widget .monaco-list-row.action").first().waitFor();
+    const menu = this.page.locator(".action-widget .monaco-list-row.action").first();
+    // The request that the click has set off cancels one that comes too soon.
+    const cancelled = this.page.getByText("No code actions available").first();
+    for (let tries = 0; tries < 5 && !(await menu.isVisible()); tries++) {
+      await this.page.keyboard.press("Escape");
+      await cancelled.waitFor({ state: "detached" });
+      await this.page.keyboard.press("Control+.");
+      await menu.or(cancelled).first().waitFor();
+    }
     await this.screenshot("lightbulb");
     await this.page.keyboard.press("Enter");
   }
 
-  /** The picture for the README. A hover may take only a quarter of the editor's height. */
-  async screenshotWholeHover(expected) {
-    const size = this.page.viewportSize();
-    await this.page.setViewportSize({ ...size, height: 1900 });
-    await this.readHover(expected);
+  /** How many pixels of the popup are out of sight, once it shows its Quick Fix. */
+  async hiddenInHover() {
+    await this.hover.getByRole("button", { name: "Quick Fix" }).waitFor({ state: "attached" });
+    return this.hover.locator(".monaco-hover-content").evaluate((each) => each.scrollHeight - each.clientHeight);
+  }
+
+  /** For the manual: the editor, down to the end of the popup. */
+  async screenshotHover(name) {
     const editor = await this.page.locator(".part.editor").boundingBox();
     const hover = await this.hover.boundingBox();
-    await this.screenshot("hover", { ...editor, height: hover.y + hover.height + 12 - editor.y });
-    await this.page.setViewportSize(size);
+    await this.screenshot(name, { ...editor, height: hover.y + hover.height + 12 - editor.y });
   }
 
   screenshot(name, clip) {

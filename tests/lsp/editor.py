@@ -24,9 +24,11 @@ def capabilities(*, encoding="utf-16", resolve=True, versioned=True, pull=False,
     diagnostics = {"diagnostic": {}} if pull else {"diagnostic": {}, "publishDiagnostics": pushed}
     declared = {
         "general": {"positionEncodings": [encoding]},
-        "window": {"workDoneProgress": True},
+        "window": {"workDoneProgress": True, "showDocument": {"support": True}},
         "notebookDocument": {"synchronization": {}},
         "workspace": {
+            "applyEdit": True,
+            "codeLens": {"refreshSupport": True},
             "configuration": True,
             "workspaceEdit": {"documentChanges": versioned},
             "diagnostics": {"refreshSupport": True},
@@ -85,6 +87,8 @@ class Editor:
         self.published = []
         self.registrations = []
         self.is_shut_down = False
+        self.lens_refreshes, self.edits, self.questions = [], [], []
+        self.button = None  # how the title of the one to press starts
 
     @classmethod
     async def start(cls, *folders, options=None, **declared):
@@ -93,6 +97,9 @@ class Editor:
             del client.protocol.fm.features[types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS]
             client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: editor.published.append(params))
             client.feature(types.CLIENT_REGISTER_CAPABILITY)(lambda params: editor.registrations.append(params))
+            client.feature(types.WORKSPACE_CODE_LENS_REFRESH)(lambda params: editor.lens_refreshes.append(params))
+            client.feature(types.WORKSPACE_APPLY_EDIT)(lambda params: editor._note_edit(params.edit))
+            client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)(lambda params: editor._press(params))
             return client
 
         client = await pytest_lsp.ClientServerConfig(SERVER, make_client).start()
@@ -219,9 +226,17 @@ class Editor:
             assert change.text_document.version == (self.buffers[uri].version if uri in self.buffers else None)
             changes[uri] = change.edits
         for uri, edits in changes.items():
-            buffer = self.buffers.get(uri) or self.open(Path(to_fs_path(uri)))
+            buffer = self.buffers.get(uri) or self.open(uri, Path(to_fs_path(uri)).read_bytes().decode())
             spans = [(buffer.offset(each.range.start), buffer.offset(each.range.end), each.new_text) for each in edits]
             self.splice(buffer, *sorted(spans, key=lambda span: span[0])[::-1])
+
+    def _note_edit(self, edit):
+        self.edits.append(edit)
+        return types.ApplyWorkspaceEditResult(applied=True)
+
+    def _press(self, question):
+        self.questions.append(question)
+        return next((each for each in question.actions if self.button and each.title.startswith(self.button)), None)
 
     def _cell(self, notebook, text):
         notebook.made += 1

@@ -31,8 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run(name, words[1:])
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            # Windows would give a pipe its legacy code page.
-            stream.reconfigure(encoding="utf-8" if windows.IS_WINDOWS else None, errors="backslashreplace")
+            stream.reconfigure(encoding=windows.output_encoding(), errors="backslashreplace")
     try:
         status = windows.on_a_deep_stack(lambda: _run(name, words[1:]))
         if not sys.stdout.closed:

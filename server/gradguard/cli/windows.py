@@ -29,6 +29,11 @@ def expanded(paths: Iterable[str]) -> list[str]:
     return found
 
 
+def output_encoding() -> str | None:
+    """A pipe would get the legacy code page. None leaves the encoding as it is."""
+    return "utf-8" if IS_WINDOWS and not os.environ.get("PYTHONIOENCODING") else None
+
+
 def is_closed_pipe(error: OSError) -> bool:
     return isinstance(error, BrokenPipeError) or (IS_WINDOWS and error.errno == errno.EINVAL and not error.filename)
 

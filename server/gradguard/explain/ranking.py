@@ -60,6 +60,8 @@ def rank(suspects: Iterable[Suspect], error: Pasted, trail: Trail, source: Calla
             clues += _tensor_clues(suspect, error.tensor) if error.tensor else ()
             reasons = (clause for _, clause in sorted(clues, key=lambda clue: -clue[0]) if clause)
             ranked.append(Ranked(suspect, sum(weight for weight, _ in clues), tuple(reasons)))
+    if (tensor := error.tensor) and any(_is_named(each.suspect, tensor) for each in ranked):
+        ranked = [each for each in ranked if not _writes_another_result(each.suspect, tensor)]
     best: dict[Place, Ranked] = {}
     for each in sorted(ranked, key=lambda each: (-each.score, each.place)):
         best.setdefault(each.place, each)
@@ -101,13 +103,15 @@ def _fits_the_node(suspect: Suspect, tensor: Changed) -> bool:
     """The message names the node that made the tensor or that last wrote to it, or else a view."""
     if tensor.node is None or tensor.operation in VIEWS:
         return True
-    if suspect.write.form in ("step", "load"):
-        return False  # a parameter has no node
+    return suspect.write.form not in ("step", "load")  # a parameter has no node
+
+
+def _writes_another_result(suspect: Suspect, tensor: Changed) -> bool:
+    """As far as the analysis saw. Settings that it did not try may build another network."""
     if tensor.writes > 1 or not (tensor.operation in SAVES_RESULT or tensor.layers):
-        return True
-    # The only write was to such a result, or was itself that operation.
-    is_known = suspect.producer and not suspect.lost and not suspect.saved_by and not suspect.finding
-    return not is_known or _is_named(suspect, tensor) or operation_key(suspect.write.operation) == tensor.operation
+        return False
+    is_that_operation = operation_key(suspect.write.operation) == tensor.operation
+    return bool(suspect.producer) and not (suspect.lost or is_that_operation or _is_named(suspect, tensor))
 
 
 def _is_named(suspect: Suspect, tensor: Changed) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,10 +49,11 @@ class Session(LanguageServer):
         self.store = Store(self.documents, self.style)
         self.publisher = Publisher(self, self.store, self.documents)
         self._warned: set[str] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._worker = Worker()
         self.checker = Checker(
             self._worker,
-            deliver=lambda checked: self.soon(self.publisher.receive, checked),
+            deliver=lambda checked: self.soon(self._receive, checked),
             warn=lambda message: self.soon(self.warn, message),
         )
         self.watcher = Watcher(self.checker, self.documents)
@@ -88,6 +89,19 @@ class Session(LanguageServer):
     async def ask(self, priority: Priority, work: Callable[[], T]) -> T:
         """Runs on the worker, after every change that came before."""
         return await asyncio.wrap_future(self._worker.submit(priority, work))
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                log.error("A task failed", exc_info=error)
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(ended)
+
+    def refresh_lenses(self) -> None:
+        if self.can("workspace.code_lens.refresh_support"):
+            self.workspace_code_lens_refresh(None)
 
     async def settled(self, uri: str) -> tuple[Document, Text] | None:
         """Waits until the store has this text's squiggles. None if it is not open, or changes meanwhile."""
@@ -143,6 +157,12 @@ class Session(LanguageServer):
 
     def document(self, uri: str) -> Document | None:
         return next((each for each in self.documents.values() if unquote(each.uri) == unquote(uri)), None)
+
+    def _receive(self, checked: Checked) -> None:
+        # A client asks for lenses after an edit, but cannot know that a change elsewhere bears on them.
+        if self.options.code_lens and checked.document and self.store.is_current(checked.path):
+            self.refresh_lenses()
+        self.publisher.receive(checked)
 
     def _home(self, uri: str) -> Path | None:
         """Links are resolved. But a file that is open under two names has two texts, and the link keeps its name."""

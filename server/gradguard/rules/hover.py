@@ -147,4 +147,4 @@ def _remedies(finding: Finding, fixes: Fixes, words: Words) -> list[str]:
 
 
 def _more(page: str | None) -> str:
-    return hyperlink("Why this fails", page) if page else ""
+    return hyperlink("Why\N{NO-BREAK SPACE}this\N{NO-BREAK SPACE}fails", page) if page else ""
