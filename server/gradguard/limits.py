@@ -19,13 +19,16 @@ class Limits:
     runaways: int = 2  # calls that are given up for their cost, before the run is
     side_call_steps: int = 250  # for a call into another file that is handed no tensor and makes none
     script_side_call_steps: int = 20_000  # a script builds its configuration that way
+    package_steps: int = 5000  # for a call into an installed package that records no graph and builds no module
     factory_steps: int = 3000  # one that makes a layer from its name may search a registry first
     hook_steps: int = 600  # for a metaclass, `__init_subclass__` or a long decorator
     sample_steps: int = 1500  # for a dataset's item that has no graph
 
     # Conditions.
-    condition_work: int = 600  # nodes that one operation visits before its result is folded
+    condition_variables: int = 12  # a test, or a choice of plain values, that hangs on more is folded
+    condition_work: int = 300  # nodes that one operation visits before its result is folded
     condition_nodes: int = 100_000  # each time that the table grows by this, that work is halved
+    nodes_per_step: int = 6  # what visiting them costs of a run's budget
     least_condition_work: int = 40
 
     # Values.
@@ -48,6 +51,29 @@ class Limits:
     # Imports.
     eager_modules: int = 30  # initialised on import; the others wait for a lookup that needs them
     star_imports: int = 30  # past this many in a module, only those named like the wanted name are searched
+
+    # What is run for one file.
+    scripts: int = 6  # that import it
+    computed_importers: int = 2  # scripts that may import it by a computed name
+    using_scripts: int = 3  # that do not train, and are run only to excuse a warning
+    starting_launches: int = 4  # of a script whose defaults do not get to a backward
+    launches: int = 8  # toward the lines that are still not reached
+    launch_steps: int = 1_000_000  # of all its launches together
+    exploring_steps: int = 30_000  # for changing one option at a time, with no line in mind
+    questioning_steps: int = 150_000  # the same, before a write is called safe
+    watched_launches: int = 2  # that are run again for the hover on a variable
+    callers: int = 3  # of one definition
+    caller_files: int = 2
+    caller_depth: int = 3
+    callers_per_file: int = 8
+    neighbours: int = 20  # files in a folder that are searched for an argument's class
+    argument_depth: int = 2  # of objects that are built to stand for arguments
+
+    # Finding scripts, from their imports.
+    import_depth: int = 5
+    imported_files: int = 150
+    large_library: int = 40  # files that a script imports
+    hub_imports: int = 12  # importing one name from an `__init__` that gathers more does not use the others
 
     # The tape.
     writes_checked: int = 64  # after one save: later ones repeat the story

@@ -49,7 +49,9 @@ def test_text_shows_the_lines_of_the_story(folder):
         "  | -------------------------- needed by this backward\n"
         "  |\n\n"
     )
-    assert re.fullmatch(r"Checked 2 files \(\d+ entry points?\): 1 error\.\n", done.stderr)
+    assert re.fullmatch(
+        r"Checked 2 files \(\d+ entry points?\): 1 error\. Followed 1 of 1 backward call\.\n", done.stderr
+    )
     assert done.returncode == 1
 
 
@@ -132,7 +134,7 @@ def test_a_clean_run_says_how_much_was_checked(folder):
     folder.write({"a.py": FIXED})
     done = folder.check("--format", "json")
     assert (done.returncode, done.stdout) == (0, "[]\n")
-    assert done.stderr == "Checked 1 file (1 entry point): no findings.\n"
+    assert done.stderr == "Checked 1 file (1 entry point): no findings. Followed 1 of 1 backward call.\n"
 
 
 def test_output_is_the_same_for_any_number_of_jobs(folder):

@@ -50,7 +50,7 @@ PROGRAMS = {
         args = parser.parse_args()
         y = net(data).sigmoid()
         if args.in_place:
-            y *= 2
+            y = y * 2
         if args.merge == "add":
             y += data  # error: saved-modified
         y.sum().backward()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from gradguard.analysis.collaborators import class_of
 from gradguard.interpreter.choices import boolean, either_value
@@ -15,6 +14,7 @@ from gradguard.interpreter.objects import Class, Wrapped
 from gradguard.interpreter.sequences import tuple_of
 from gradguard.interpreter.unknowns import label_of
 from gradguard.interpreter.values import NONE, Args, Bound, Const, Value, is_none
+from gradguard.libraries import priors
 from gradguard.libraries.python.contexts import Managed
 from gradguard.libraries.python.records import DATACLASS_CONSTRUCTOR, Field, declared_fields
 from gradguard.libraries.pytorch.modules import MODULE
@@ -27,16 +27,11 @@ from gradguard.libraries.pytorch.tensors import (
     assume_grad,
     is_scalar_name,
 )
+from gradguard.limits import LIMITS
+from gradguard.project.uses import Uses, uses_of
 
-_OPT_IN = re.compile(r"in_?place")
-_RATE = re.compile(r"drop(?!_?path|_?block)")
-_NAMES_CLASS = re.compile(r"block|layer$|_cls$|_class$|_fn$|_type$")
-_CONFIG_NAME = re.compile(r"^(config|cfg|conf)$|_config$")
-# State from an earlier call mostly serves generation, so it is judged only with a caller in view.
-_CARRIED = re.compile(r"cache|past|(^|_)state$")
 _SCALARS = frozenset({"int", "float", "str", "Size", "dtype", "device", "Literal"})
 _COLLECTIONS = frozenset({"list", "List", "Sequence", "dict", "Dict", "Mapping", "Iterable", "tuple", "Tuple"})
-MAX_CONFIG_DEPTH = 2
 KEPT = " kept"
 
 
@@ -71,7 +66,7 @@ def build(m: Machine, cls: Class, depth: int = 0) -> Value:
 
 
 def _flag(m: Machine, name: str, default: Value | None) -> Value:
-    if _OPT_IN.search(name) or not run_of(m).flags_vary:
+    if priors.opts_into_writing(name) or not run_of(m).flags_vary:
         return default or Const(False)
     is_on = isinstance(default, Const) and bool(default.value)
     return boolean(m, m.logic.fresh(Variable("setting", name, None, is_on)))
@@ -85,7 +80,7 @@ def _is_flag(annotation: ast.expr | None, default: Value | None) -> bool:
 
 def _optional_number(m: Machine, name: str, kinds: list[ast.expr], default: Value | None) -> Value | None:
     """A rate that is zero, or a factor that is None, unless it is set."""
-    is_rate = _RATE.search(name) and isinstance(default, Const) and default.value == 0
+    is_rate = priors.is_dropout_rate(name) and isinstance(default, Const) and default.value == 0
     is_factor = default is not None and is_none(default) and {label_of(kind) for kind in kinds} - {""} == {"float"}
     if default is None or not (is_rate or is_factor):
         return None
@@ -104,15 +99,13 @@ def _setting(
         return default
     if kinds and all(label_of(kind) in _SCALARS or _is_none(kind) for kind in kinds):
         return m.plain()
-    if depth < MAX_CONFIG_DEPTH and (config := _config_class(m, scope, name, kinds, owner)):
+    if depth < LIMITS.argument_depth and (config := _config_class(m, scope, name, kinds, owner)):
         return build(m, config, depth + 1)
-    if depth < MAX_CONFIG_DEPTH and kinds and (part := _module_class(m, scope, kinds[0])):
-        return (
-            part if label_of(kinds[0]) in ("Type", "type") or _NAMES_CLASS.search(name) else build(m, part, depth + 1)
-        )
+    if depth < LIMITS.argument_depth and kinds and (part := _module_class(m, scope, kinds[0])):
+        return part if label_of(kinds[0]) in ("Type", "type") or priors.holds_class(name) else build(m, part, depth + 1)
     in_view = not kinds and not depth and owner.node and scope.module is m.home
     if in_view and owner.node and (collaborator := class_of(m, owner.node, name)):
-        return build(m, collaborator, MAX_CONFIG_DEPTH)
+        return build(m, collaborator, LIMITS.argument_depth)
     value = Input("a constructor argument that no caller shows", None)
     value.label = name
     return value
@@ -127,16 +120,14 @@ def _module_class(m: Machine, scope: Frame, kind: ast.expr) -> Class | None:
 
 def _config_class(m: Machine, scope: Frame, name: str, kinds: list[ast.expr], owner: Class) -> Class | None:
     named = [m.evaluate_in(scope, kind) for kind in kinds if isinstance(kind, (ast.Name, ast.Attribute))]
-    if not kinds and _CONFIG_NAME.search(name):
+    if not kinds and priors.is_configuration(name):
         # The file's config class whose name is most like this class's.
         candidates = [bound for bound in m.home.outline.binders if bound.endswith("Config")]
         best = max(candidates, key=lambda bound: (_shared_start(bound, owner.name), -len(bound)), default=None)
         m.loader.note_read(m.home.outline, "")
         named = [m.home.find(m, best) or NONE] if best else []
     for cls in named:
-        is_record = isinstance(cls, Class) and (
-            cls.lookup(m, "__match_args__") or re.search("Config|Args|Options|Cfg", cls.name)
-        )
+        is_record = isinstance(cls, Class) and (cls.lookup(m, "__match_args__") or priors.is_configuration(cls.name))
         if isinstance(cls, Class) and is_record and cls.node and MODULE not in cls.mro:
             return cls
     return None
@@ -170,6 +161,7 @@ def _alternatives(annotation: ast.expr | None) -> list[ast.expr]:
 def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, flags: dict[str, Value]) -> Args:
     """`flags` holds the settings of an earlier call, which a second call repeats."""
     given: dict[str, Value] = {}
+    run_of(m).activations |= _uses_of(function).activations
     for position, (parameter, default_node) in enumerate(function.parameters()[bound:]):
         default = function.default(m, default_node) if default_node else None
         name, site = parameter.arg, Site(function.scope, parameter, m.steps, None)
@@ -196,12 +188,15 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
     return args
 
 
+def _uses_of(function: Function) -> Uses:
+    return uses_of(function.scope.module.outline, function.node)
+
+
 def _goes_either_way(function: Function, name: str) -> bool:
     """An argument that the function tests for None is taken both as given and as None."""
-    if _CARRIED.search(name):
+    if priors.is_carried_state(name):
         return False
-    text = function.scope.module.outline.text_of(function.node)
-    return f"if {name} is None" in text or f"if {name} is not None" in text
+    return name in _uses_of(function).tested_for_none
 
 
 def _collaborator(
@@ -210,7 +205,7 @@ def _collaborator(
     """An object such as a cache, which a second call is handed again."""
     is_new = name + KEPT not in kept and is_forward and not kinds and function.scope.module is m.home
     if is_new and (cls := class_of(m, function.node, name)):
-        kept[name + KEPT] = build(m, cls, MAX_CONFIG_DEPTH)
+        kept[name + KEPT] = build(m, cls, LIMITS.argument_depth)
     return kept.get(name + KEPT)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import TYPE_CHECKING, cast
 
 from gradguard.interpreter.machine import Machine
@@ -11,6 +10,7 @@ from gradguard.interpreter.modules import Location, module_at
 from gradguard.interpreter.objects import Class
 from gradguard.libraries.pytorch.modules import MODULE
 from gradguard.libraries.pytorch.tensors import is_tensor_method
+from gradguard.project.uses import uses_of
 
 if TYPE_CHECKING:
     from gradguard.project.reader import Reader
@@ -22,9 +22,9 @@ _ANY_OBJECT = frozenset(
 
 def class_of(m: Machine, user: ast.stmt | ast.expr, name: str) -> Class | None:
     """The only class in this folder that has every method which `user` calls on `name` or `self.name`."""
-    if f"{name}." not in (text := m.home.outline.text_of(user)):
+    if f"{name}." not in m.home.outline.text_of(user):
         return None
-    called = set(re.findall(rf"(?<![\w.])(?:self\.)?{re.escape(name)}\.(\w+)\(", text))
+    called = uses_of(m.home.outline, user).methods.get(name, set())
     telling = sorted(method for method in called - _ANY_OBJECT if not is_tensor_method(method))
     found = [
         (survey.outline.source.path, unit.name)

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
-import re
+import ast
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from gradguard.analysis import purposes
 from gradguard.analysis.arguments import KEPT, build, function_behind, inputs_for
 from gradguard.autograd.backward import run_backward
 from gradguard.autograd.tape import Tape
 from gradguard.autograd.tensors import Operand
 from gradguard.interpreter.conditions import FALSE, TRUE
+from gradguard.interpreter.functions import Function
+from gradguard.interpreter.gaps import Gap
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class, Instance, Wrapped
+from gradguard.interpreter.outline import nested_statements, root_name
+from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Args, Value, is_none
+from gradguard.libraries import priors
 from gradguard.libraries.pytorch.engine import FUNCTION
 from gradguard.libraries.pytorch.modules import MODULE, is_module
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
 from gradguard.libraries.stub_modules import stub
 from gradguard.limits import LIMITS
-from gradguard.project import survey
+from gradguard.project.survey import Survey
+from gradguard.project.writes import BACKWARDS, is_no_tensor
 from gradguard.stories.trace import EntryKind, Trace
 
-_RETURNS = re.compile(r"\b(return (?!None)|yield )")
+_GRADIENT_WORDS = frozenset(["requires_grad", "grad_fn", "retain_grad", "enable_grad"])
 
 
 class Entry(NamedTuple):
@@ -35,33 +41,51 @@ class Entry(NamedTuple):
     arguments: tuple[str, ...] = ()  # a script's command line
     folder: Path | None = None  # its working directory, if not its own
     plain: frozenset[str] = frozenset()  # the arguments that callers in view only ever give plain data
+    is_guessed: bool = False  # nobody wrote this command line down
+    is_cautious: bool = False  # unknown tensors may need grad, so that a write can be called safe
 
     @property
     def label(self) -> str:
         return f"{self.name}.{self.method}" if self.method else self.name
 
-    @property
-    def is_trained(self) -> bool:
-        return purposes.is_trained(self.path, self.name, self.method)
+
+def is_trained(survey: Survey, entry: Entry) -> bool:
+    """Whether a definition with no caller in view is run with grad on. Names decide only where the code does not."""
+    top = survey.units.get(entry.name)
+    unit = top.methods.get(entry.method, top) if top else None
+    if top is None or unit is None:
+        return True
+    if entry.kind == "class" and not top.methods.keys().isdisjoint(("forward", "training_step")):
+        return True
+    if unit in survey.trainers or not _GRADIENT_WORDS.isdisjoint(survey.vocabulary(unit).names):
+        return True
+    packages = takewhile(lambda folder: (folder / "__init__.py").exists(), entry.path.parents[:3])
+    files = (entry.path.stem, *(folder.name for folder in packages))
+    owner, function = ("", entry.name) if entry.kind == "function" else (entry.name, entry.method)
+    return not priors.serves_data_or_inference(owner, function, files)
 
 
 class Start:
     """Runs one entry point on a machine."""
 
-    def __init__(self, m: Machine, entry: Entry) -> None:
-        self.m, self.entry = m, entry
+    def __init__(self, m: Machine, entry: Entry, survey: Survey) -> None:
+        self.m, self.entry, self.survey = m, entry, survey
+        self.stop: Gap | None = None
         self.second_call: int | None = None  # when it began, on the tape's clock
         self.is_module = self.assumes_inference = False
 
     @property
     def trace(self) -> Trace:
-        return Trace(self.m, self.entry.kind, self.entry.label, self.second_call)
+        return Trace(self.m, self.entry.kind, self.entry.label, self.second_call, self.stop)
 
     def run(self) -> None:
         m, entry = self.m, self.entry
         if entry.kind == "script":
             m.short_loop, m.side_call_steps = LIMITS.script_short_loop, LIMITS.script_side_call_steps
             m.block(m.home.outline.tree.body)
+            if not m.path and m.last_raise:
+                with m.at(m.last_raise.node, m.last_raise.frame):
+                    self.stop = m.gap("lost", "the launch ends here, with an exception or an exit")
             return
         target = m.home.find(m, entry.name)
         if entry.kind == "function" and target is not None:
@@ -91,21 +115,23 @@ class Start:
         m, tape = self.m, tape_of(self.m)
         function = function_behind(definition)
         flags: dict[str, Value] = {}
+        given: list[Value] = []
 
         def once() -> Value:
             args = inputs_for(m, function, bound, is_forward, flags) if function else Args([_any_input(m)])
             m.node = function.node if function else m.node
+            given.extend(args.values())
             result = callee.call(m, args)
             if tape.digest and is_none(result):  # writing to its arguments is all that it is for
                 for value in args.values():
                     tape.digest.observe(tensors_in(m, value))
             return result
 
-        text = function.scope.module.outline.text_of(function.node) if function else "return "
-        trains = survey.trains(text)
-        # What a training loop is handed is data, and a routine that returns nothing is run with grad off.
-        run_of(m).inputs_need_grad = not trains and (is_forward or bool(_RETURNS.search(text)))
+        trains = function is not None and self._trains(function)
+        # What a training loop is handed is data, and a routine that gives nothing back is run with grad off.
+        run_of(m).inputs_need_grad = not trains and (is_forward or function is None or _gives_results(function))
         if not (is_forward and self.is_module) and not trains and not self._is_trained():
+            m.gap("assumed", f"`{self.entry.label}` is taken to run without gradients, going by its name")
             tape.grad_enabled, self.assumes_inference = FALSE, True
             once()
             return
@@ -119,7 +145,7 @@ class Start:
         if is_forward and not tape.backwards and (has_state or any(name.endswith(KEPT) for name in flags)):
             self.second_call = tape.clock
             outputs += tensors_in(m, once())
-        self._assume_loss(outputs)
+        self._assume_loss(outputs + [found for value in given for found in _stored_in(m, value)])
 
     def _runs_what_was_built(self, made: Value) -> bool:
         """A factory is the caller that shows which parts a module is given."""
@@ -131,15 +157,48 @@ class Start:
         self._call(made, forward, bound=True, is_forward=True)
         return True
 
+    def _trains(self, function: Function) -> bool:
+        """It reaches a backward, by itself or through helpers."""
+        if function.scope.module is self.m.home:
+            return any(unit.node is function.node for unit in self.survey.trainers)
+        return not BACKWARDS.isdisjoint(function.scope.module.outline.vocabulary(function.node).calls)
+
     def _is_trained(self) -> bool:
         is_plain_object = self.entry.kind != "function" and not self.is_module
-        return self.entry.is_trained and (not is_plain_object or purposes.speaks_of_training(self.entry.label))
+        return is_trained(self.survey, self.entry) and (
+            not is_plain_object or priors.speaks_of_training(self.entry.label)
+        )
 
     def _assume_loss(self, outputs: Operand) -> None:
         tape = tape_of(self.m)
         if not tape.backwards and not _has_stepped(tape) and (tape.contested or tape.digest or _has_expanded(tape)):
             self.m.switch(TRUE)
             run_backward(tape, outputs, None, TRUE)
+
+
+def _gives_results(function: Function) -> bool:
+    """It returns or yields something, or stores something by name in an argument."""
+    if isinstance(function.node, ast.Lambda) or function.scope.module.outline.is_generator(function.node):
+        return True
+    parameters = {parameter.arg for parameter, _ in function.parameters()[1 if function.owner else 0 :]}
+    for statement in (node for top in function.node.body for node in nested_statements(top)):
+        if isinstance(statement, ast.Return) and getattr(statement.value, "value", statement.value) is not None:
+            return True
+        for target in statement.targets if isinstance(statement, ast.Assign) else ():
+            by_key = (
+                isinstance(target, ast.Subscript) and is_no_tensor(target.slice) and not hasattr(target.slice, "elts")
+            )
+            if by_key and root_name(target) in parameters:
+                return True
+    return False
+
+
+def _stored_in(m: Machine, argument: Value) -> Operand:
+    """What a function leaves in a record that its caller gave it may reach a loss, as what it returns may."""
+    argument = argument.now(m)
+    stored = argument.notes.values() if isinstance(argument, Unknown) else ()
+    held = (value for value in stored if not isinstance(value, Unknown) or value.sources)
+    return [found for value in held for found in tensors_in(m, value) if found[1].relation != "argument"]
 
 
 def _has_stepped(tape: Tape) -> bool:

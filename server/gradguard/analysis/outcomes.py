@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import gc
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
-from gradguard.analysis.entries import Entry
+from gradguard.analysis.entries import Entry, Start
 from gradguard.analysis.results import Run
 from gradguard.analysis.running import Execution, execute
 from gradguard.analysis.transcripts import Transcript, transcript_of
-from gradguard.interpreter.frames import OutOfBudget, Site
 from gradguard.interpreter.modules import EVERYTHING
 from gradguard.interpreter.outline import Outline, first_line
+from gradguard.libraries.catalog import Catalog
+from gradguard.libraries.invocation import Alternative, invocation_of
+from gradguard.libraries.pytorch.callers import Calls
 from gradguard.libraries.pytorch.run import run_of, tape_of
-from gradguard.libraries.pytorch.tensors import Input
 from gradguard.project.files import Files
-from gradguard.rules.story import Story
-from gradguard.stories.spots import users_site
+from gradguard.rules.story import Insight, Lost, Story
+from gradguard.source.launch import command_text
+from gradguard.stories.backwards import Followed, backwards_of
+from gradguard.stories.forks import Turn, turns_of
+from gradguard.stories.insights import Insights
+from gradguard.stories.lines import Line, Lines, line_of, record_lines
+from gradguard.stories.spots import describe_gap, describe_gaps
 from gradguard.stories.weighing import Weigher
-
-Line = tuple[Path, int]
 
 
 def fingerprint(outline: Outline, names: frozenset[str]) -> int:
@@ -49,63 +54,73 @@ class Outcome:
     layout: int
     reads: dict[Path, Dependency] = field(default_factory=dict)
     stories: list[Story] = field(default_factory=list)
-    visited: set[Line] = field(default_factory=set)  # the functions that were called, by their first line
-    written: set[Line] = field(default_factory=set)  # writes to tensors
-    latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
-    contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
-    without_grad: set[Line] = field(default_factory=set)
-    lost: set[Line] = field(default_factory=set)
+    lines: Lines = field(default_factory=Lines)
     is_conclusive: bool = False  # its silence about a write counts: it ended, and its inputs needed grad
     ran_backward: bool = False
     ran_with_grad: bool = False
+    stopped: Lost | None = None  # why it ended early
+    steps: int = 0
+    # Of a launch.
+    backwards: tuple[Followed, ...] = ()
+    calls: dict[Line, Calls] = field(default_factory=dict)  # by the first line of each function
+    turns: tuple[Turn, ...] = ()
+    alternatives: tuple[Alternative, ...] = ()
+    losses: tuple[Lost, ...] = ()  # where knowledge was lost, latest last
+    # Of a cautious run.
+    insights: dict[Line, Insight] = field(default_factory=dict)  # of the lines that write
+    watched: dict[object, Insight | None] = field(default_factory=dict)  # of variables, as they are asked about
     transcript: Transcript = field(default_factory=Transcript)
+
+    @property
+    def trains(self) -> bool:
+        """It got to a backward with a graph that is known."""
+        return any(followed.has_weights for followed in self.backwards)
 
 
 def outcome_of(files: Files, execution: Execution) -> Outcome:
-    start, reader = execution.start, execution.reader
-    m, entry, tape = start.m, start.entry, tape_of(start.m)
+    entry, reader = execution.start.entry, execution.reader
     outcome = Outcome(entry, execution.run, files.layout)
     for path, read in reader.names.items():
         outline, names = reader.outlines.get(path), frozenset(read)
         whole = outline is None or EVERYTHING in names or (path == entry.path and entry.kind == "script")
         mark = 0 if whole or outline is None or path not in files.open else fingerprint(outline, names)
         outcome.reads[path] = Dependency(files.stamp(path), None if not mark else names, mark)
+    if any(launch.script == entry.path and launch.arguments == entry.arguments for launch in files.settings.launches):
+        text = command_text(entry.path, entry.arguments, entry.folder or entry.path.parent)
+        complaints = (f"the launch `{text}`: {it}" for it in invocation_of(execution.start.m).complaints)
+        outcome.run = replace(outcome.run, complaints=tuple(complaints))
     try:
-        weigher = Weigher(start.trace)
-        is_forward = entry.kind == "class" and start.is_module
-        outcome.stories = weigher.stories(tape.hazards + (weigher.argument_writes() if is_forward else []))
-    except (OutOfBudget, RecursionError):
-        outcome.run = Run(execution.run.name, budget_hit=True, unknowns=m.unknowns)
+        _fill(outcome, execution.start)
     except Exception:
-        outcome.run = Run(execution.run.name, internal_error=traceback.format_exc(), unknowns=m.unknowns)
-    outcome.visited = {(module.outline.source.path, getattr(node, "lineno", 0)) for node, module in m.visited.items()}
-    for write in tape.writes:
-        if line := line_of(write.action.site):
-            origin = write.tensor.origin()
-            is_lost = getattr(origin, "lost", None) is not None
-            lines = [line, *filter(None, [line_of(write.action.builder), line_of(write.action.flag)])]
-            (outcome.lost if is_lost else outcome.written).update(lines)
-            if not write.grad_enabled and not start.assumes_inference:
-                outcome.without_grad.update(lines)
-            if write.grad_enabled and any(saved.time < write.time for saved in origin.memory.saves[:1]):
-                outcome.contested.update(lines)
-            # A caller may pass the layer whose result was lost.
-            if (origin.relation == "argument" or (is_lost and origin.base.needs)) and write.grad_enabled:
-                outcome.latent.update(lines)
-    for site, value in run_of(m).lost_writes:
-        if line := line_of(site):
-            outcome.lost.add(line)
-            outcome.latent.update([line] if isinstance(value, Input) or value.sources else [])
-    outcome.ran_backward = any(event.site for event in tape.backwards)
-    outcome.is_conclusive = not outcome.run.budget_hit and (run_of(m).inputs_need_grad or outcome.ran_backward)
-    outcome.ran_with_grad = any(run_of(m).called.values()) or not run_of(m).called
-    outcome.transcript = transcript_of(start)
+        outcome.run = replace(outcome.run, internal_error=traceback.format_exc())
     return outcome
 
 
-def line_of(site: Site | None) -> Line | None:
-    own = users_site(site)
-    return own and (own.frame.module.outline.source.path, getattr(own.node, "lineno", 0))
+def _fill(outcome: Outcome, start: Start) -> None:
+    m, entry, trace = start.m, start.entry, start.trace
+    tape, run, is_script = tape_of(m), run_of(m), entry.kind == "script"
+    weigher, is_forward = Weigher(trace), entry.kind == "class" and start.is_module
+    outcome.stories = weigher.stories(tape.hazards + (weigher.argument_writes() if is_forward else []))
+    outcome.steps, outcome.stopped = m.steps, describe_gap(trace.stop) if trace.stop else None
+    outcome.ran_backward = any(event.site for event in tape.backwards)
+    outcome.is_conclusive = not outcome.run.budget_hit and (run.inputs_need_grad or outcome.ran_backward)
+    outcome.ran_with_grad = any(run.called.values()) or not run.called
+    outcome.backwards = backwards_of(m) if is_script or entry.is_cautious else ()
+    whole = {(it.place.path, it.place.line) for it in outcome.backwards if not it.gaps}
+    last_whole = max((event.time for event in tape.backwards if line_of(event.site) in whole), default=0)
+    outcome.lines = record_lines(m, is_script or entry.is_cautious, start.assumes_inference, last_whole)
+    if is_script:
+        called = cast(Catalog, m.libraries).calls.by_function
+        outcome.calls = {
+            (m.visited[node].outline.source.path, getattr(node, "lineno", 0)): called[node] for node in called
+        }
+        outcome.turns, outcome.alternatives = turns_of(m), tuple(invocation_of(m).alternatives)
+    if is_script or entry.is_cautious:
+        outcome.losses = describe_gaps(m.gaps)
+    if entry.is_cautious:
+        outcome.insights = Insights(trace).by_line()
+    outcome.run = replace(outcome.run, gaps=Counter(gap.kind for gap in m.gaps))
+    outcome.transcript = transcript_of(start)
 
 
 @contextmanager

@@ -1,33 +1,31 @@
-"""Chooses the entry points that bear on a file, and lets real callers override assumed ones.
+"""The worklist: runs what bears on one file, until each of its writes is settled.
 
-Scripts come first. Then each definition that may write runs on its own. Its callers run only while a
-write is unsettled: it hits an argument, its target was lost, or it gave a finding.
+Launches come first, and settle the lines that they execute. Then each definition that still has an open line
+runs on its own. Its callers run only while a write is open: it hits an argument, its target was lost, or it
+gave a finding.
 """
 
 from __future__ import annotations
 
 import ast
-import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
-from gradguard.analysis.entries import Entry
-from gradguard.analysis.outcomes import Line, Outcome, Outcomes
+from gradguard.analysis.candidates import Candidates, Definition, entries_for
+from gradguard.analysis.entries import Entry, is_trained
+from gradguard.analysis.launching import Goal, LaunchSearch
+from gradguard.analysis.outcomes import Outcome, Outcomes
+from gradguard.analysis.verdict import line_of, verdict
+from gradguard.interpreter.outline import FunctionNode, nested_statements
+from gradguard.libraries import priors
+from gradguard.limits import LIMITS
 from gradguard.project.scripts import Scripts
-from gradguard.project.survey import Survey, Unit, trains
+from gradguard.project.survey import Survey, Unit, lines_of
+from gradguard.project.writes import builds_writer
 from gradguard.rules.story import Story
 from gradguard.source.text import SourceError
-
-MAX_SCRIPTS = 6
-MAX_CALLERS = 3  # of one definition
-MAX_CALLERS_PER_FILE = 8
-MAX_CALLER_FILES = 2
-MAX_CALLER_DEPTH = 3
-MAX_FAILING_LINES = 4
-_RUN_WITH_CLASS = ("__init__", "__post_init__", "forward", "__call__")
-_BY_MODE = re.compile(r"if (not )?self\.training\b.*:\n")
-Definition = tuple[Survey, Unit]
+from gradguard.stories.lines import Line
 
 
 class Plan:
@@ -35,212 +33,201 @@ class Plan:
         self.scripts, self.outcomes, self.path, self.callers = scripts, outcomes, path, callers
         self.index, self.files = scripts.index, scripts.index.files
         self.survey = self.files.survey(path)
+        self.candidates, self.launches = Candidates(self.index, self.survey, callers), LaunchSearch(scripts, self.run)
         self.ran: dict[Entry, Outcome] = {}
-        self.drivers: list[Outcome] = []
-        self.overridden: set[tuple[Entry, Line]] = set()
-        self.searched: set[Path] = set()  # files whose text decided the plan
+        self._imported: set[Path] = set()
+        self._called_by: dict[Entry, list[Outcome]] = defaultdict(list)
         self._callers_run: set[Unit] = set()
-        self._run_scripts()
+        self._names_leading_to = cache(self.candidates.names_leading_to)
+        self._run_launches()
         if self.survey.uses_torch or self.survey.writes:
             self._run_definitions()
+            self._look_for_excuses()
+
+    @property
+    def searched(self) -> set[Path]:
+        """The files whose text decided the plan."""
+        return self._imported | self.candidates.searched | self.launches.searched
+
+    @property
+    def drivers(self) -> list[Outcome]:
+        """The launches whose silence counts. One that only evaluates counts unless training was lost on the way."""
+        outcomes = list(self.launches.outcomes.values())
+        training = {outcome.entry.path for outcome in outcomes if outcome.trains}
+        lost = {it.entry.path for it in outcomes if it.ran_with_grad or it.stopped} - training
+        is_lost = not training and any(map(self.scripts.may_train, lost))
+        return [outcome for outcome in outcomes if outcome.ran_backward or not (is_lost or outcome.ran_with_grad)]
 
     def stories(self) -> list[Story]:
-        told = [
-            (entry, story)
-            for entry, outcome in self.ran.items()
-            for story in outcome.stories
-            if (entry, _line_of(story)) not in self.overridden
-        ]
-        # A file in which function after function would fail with grad on was not written for it.
-        failing = {
-            line
-            for entry, story in told
-            if entry.kind in ("function", "method") and story.severity == "warning" and story.backward is None
-            for path, line in [_line_of(story)]
-            if path == self.path
-        }
-        if len(failing) < MAX_FAILING_LINES or len(set(map(self.survey.unit_at, failing))) < 2:
-            return [story for _, story in told]
-        return [
-            replace(story, severity="information")
-            if entry.kind in ("function", "method") and not story.backward
-            else story
-            for entry, story in told
-        ]
+        return verdict(self.ran, self.drivers, self._called_by)
 
-    def entries_for(self, survey: Survey, unit: Unit) -> Iterator[Entry]:
-        """A class runs as a whole first; then a method of it, if that did not get there."""
-        path = survey.outline.source.path
-        if not isinstance(unit.top.node, ast.ClassDef):
-            yield Entry(path, "function", unit.name)
-            return
-        whole = Entry(path, "class", unit.top.name)
-        alone = Entry(path, "method", unit.top.name, unit.name)
-        if unit.owner is None or unit.name in _RUN_WITH_CLASS:
-            yield whole
-        elif not self._is_called_by_class(survey, unit):
-            yield alone
-        else:
-            yield whole
-            # What `forward` calls only when it is not training is not trained.
-            forward = unit.top.methods.get("forward")
-            reached = whole in self.ran and (path, unit.node.lineno) in self.ran[whole].visited
-            if not reached and not (forward and _BY_MODE.search(survey.outline.text_of(forward.node))):
-                yield alone
-
-    def _is_called_by_class(self, survey: Survey, unit: Unit) -> bool:
-        """By name, from the constructor or `forward`. A hook of Lightning's is called by its trainer."""
-        methods, seen, pending = unit.top.methods, set(), list(_RUN_WITH_CLASS)
-        while pending:
-            name = pending.pop()
-            if name in methods and name not in seen:
-                seen.add(name)
-                pending += survey.words(methods[name]) & methods.keys()
-        return unit.name in seen or "training_step" in methods
-
-    def _run_worthwhile(self, survey: Survey, unit: Unit) -> list[Outcome]:
-        drives = trains(survey.outline.text_of(unit.node))
-        entries = self.entries_for(survey, unit)
-        return [self._run(entry) for entry in entries if drives or _runs_forward(entry, unit) or entry.is_trained]
-
-    def _run(self, entry: Entry) -> Outcome:
+    def run(self, entry: Entry) -> Outcome:
         if entry not in self.ran:
             self.ran[entry] = self.outcomes.get(entry)
         return self.ran[entry]
 
-    def _run_scripts(self) -> None:
+    def goal(self, line: int) -> Goal:
+        unit = self.survey.unit_at(line)
+        return (
+            Goal(self.path, line, unit.lines, self._names_leading_to(unit))
+            if unit
+            else Goal(self.path, line, range(0), {})
+        )
+
+    def _run_launches(self) -> None:
         survey = self.survey
         top_level = any(survey.unit_at(statement.lineno) is None for statement in survey.writes)
-        scripts = []
-        if survey.is_script and (self.index.summary(self.path).may_run or top_level):
-            reach = self.scripts.reach(self.path)
-            self.searched.update(reach.depths)
-            scripts += [self.path] if reach.trains or (top_level and survey.uses_torch) else []
-        if self.callers and (survey.uses_torch or survey.writes):
-            scripts += self.scripts.above(self.path, list(survey.units))
-        for path in scripts[:MAX_SCRIPTS]:
-            try:
-                outcome = self._run(Entry(path, "script"))
-            except SourceError:
-                continue
-            # A script that only prints a model's output shape says nothing about training it.
-            if (outcome.ran_backward or not outcome.ran_with_grad) and not outcome.run.budget_hit:
-                self.drivers.append(outcome)
+        is_named = any(launch.script == self.path for launch in self.files.settings.launches)
+        if is_named or (survey.is_script and (self.index.summary(self.path).may_run or top_level)):
+            self._imported.update(self.scripts.reach(self.path).depths)
+            if self.scripts.may_train(self.path) or (top_level and survey.uses_torch):
+                self._launch(self.path)
+        if not self.callers or not (survey.uses_torch or survey.writes):
+            return
+        above = self.scripts.above(self.path, list(survey.units))
+        for script in above[: LIMITS.scripts]:
+            if self.launches.steps < LIMITS.script_steps // 4 or self._goals():
+                self._launch(script)
+        if not above and not self.launches.outcomes and survey.writers:
+            for script in self.scripts.around(self.path)[: LIMITS.computed_importers]:
+                self._launch(script)
+        if self.launches.outcomes and survey.writes:
+            self.launches.pursue(self._goals)
+            self.launches.explore(LIMITS.exploring_steps, self.path)
+
+    def _launch(self, script: Path) -> None:
+        try:
+            self.launches.start(script)
+            if self.callers and self.scripts.may_train(script):
+                self.launches.get_going(script)
+        except SourceError:
+            pass  # that file's own check says so
+
+    def _goals(self) -> list[Goal]:
+        outcomes = self.launches.outcomes.values()
+        return [
+            self.goal(statement.lineno)
+            for statement in self.survey.writes
+            if not any(_reaches(outcome, self.survey, statement) for outcome in outcomes)
+        ]
+
+    def _look_for_excuses(self) -> None:
+        """Before a definition is blamed on an assumption, the scripts that only use it are asked too."""
+        if self.callers and any(story.severity == "warning" and _is_assumed(story) for story in self.stories()):
+            for script in self.scripts.using(self.path, list(self.survey.units))[: LIMITS.using_scripts]:
+                self._launch(script)
+            if self.survey.is_script and not any(entry.path == self.path for entry in self.launches.outcomes):
+                self._launch(self.path)
 
     def _run_definitions(self) -> None:
         survey = self.survey
-        for unit in survey.writers:
-            if not self._is_settled(survey, unit) and (survey.uses_torch or survey.writes_arguments(unit)):
-                ran = self._run_worthwhile(survey, unit) if survey.uses_torch else []
-                lines = {(self.path, line) for s in unit.writes for line in range(s.lineno, (s.end_lineno or 0) + 1)}
-                unsettled = _unsettled(ran, lines)
-                # A write to an argument that was not reached may need a setting that only a caller gives.
-                reached = any(lines & (outcome.written | outcome.lost) for outcome in ran)
-                if not reached and survey.writes_arguments(unit) and "init" not in unit.name:
-                    unsettled = lines
-                if unit.owner is None and any(map(survey.builds_writer, unit.writes)):
-                    unsettled = lines  # a factory: its layers run elsewhere
-                if survey.writes_own_state(unit):
-                    self._run_users_in_file(unit)
-                self._run_callers((survey, unit), ran, unsettled, 0)
-        for unit in self._callers_of_imported_writers():
+        for unit in self.candidates.own():
+            if self._is_settled(survey, unit):
+                continue
+            ran = self._run_alone(survey, unit) if survey.uses_torch else []
+            lines = {(self.path, line) for statement in unit.writes for line in lines_of(statement)}
+            unsettled = _unsettled(ran, lines)
+            # A write to an argument that was not reached may need a setting that only a caller gives.
+            reached = any(lines & (outcome.lines.written | outcome.lines.lost) for outcome in ran)
+            if not reached and survey.writes_arguments(unit) and not priors.is_initialiser(unit.name):
+                unsettled = lines
+            if unit.owner is None and any(map(builds_writer, unit.writes)):
+                unsettled = lines  # a factory: its layers run elsewhere
+            if survey.writes_own_state(unit):
+                self._run_users_in_file(unit)
+            self._run_callers((survey, unit), ran, unsettled, 0)
+        for unit in self.candidates.callers_of_imported_writers():
             if not self._is_settled(survey, unit):
-                self._run_worthwhile(survey, unit)
-        # Whatever a script has run, the script decides.
-        for entry, outcome in self.ran.items():
-            for story in outcome.stories if entry.kind != "script" else ():
-                line = _line_of(story)
-                if any(line in driver.written for driver in self.drivers):
-                    self.overridden.add((entry, line))
+                self._run_alone(survey, unit)
+
+    def _run_alone(self, survey: Survey, unit: Unit) -> list[Outcome]:
+        ran: list[Outcome] = []
+        for entry in entries_for(survey, unit):
+            if any((survey.path, unit.node.lineno) in outcome.lines.visited for outcome in ran):
+                break
+            called = unit.top.methods.get("forward") if entry.kind == "class" else unit
+            line = (survey.path, called.node.lineno) if called else None
+            seen = [driver.calls[line] for driver in self.drivers if line in driver.calls]
+            with_grad = [calls.plain for calls in seen if calls.with_grad]
+            # Callers in view decide what needs grad.
+            if (with_grad or not seen or unit.name == "__init__") and is_trained(survey, entry):
+                ran.append(self.run(entry._replace(plain=frozenset.intersection(*with_grad)) if with_grad else entry))
+        return ran
 
     def _run_users_in_file(self, method: Unit) -> None:
         """What an object holds is saved by the modules that use it."""
         survey = self.survey
         for unit in survey.mentioning(method.name):
             if unit.name == "forward" and not self._is_settled(survey, unit) and self._may_run_caller(unit):
-                self._run_worthwhile(survey, unit)
+                self._run_alone(survey, unit)
 
     def _is_settled(self, survey: Survey, unit: Unit) -> bool:
-        path = survey.outline.source.path
-        ran = unit.top.methods.get("forward", unit) if unit.name == "__init__" or unit.methods else unit
-        span = range(unit.node.lineno, (unit.node.end_lineno or 0) + 1)
-        return any(
-            (path, ran.node.lineno) in driver.visited
-            and not any(at == path and line in span for at, line in driver.lost)
-            for driver in self.drivers
+        """Launches have settled its writes, and left none of its branches out."""
+        drivers, path = self.drivers, survey.path
+        called = unit.top.methods.get("forward", unit) if unit.name == "__init__" or unit.methods else unit
+        if not any((path, called.node.lineno) in driver.lines.visited for driver in drivers):
+            return False
+        statements = [node for top in called.node.body for node in nested_statements(top) if _may_compute(node)]
+        return all(any(_settles(driver, survey, statement) for driver in drivers) for statement in unit.writes) and all(
+            any((path, node.lineno) in driver.lines.executed for driver in drivers) for node in statements
         )
 
     def _run_callers(self, callee: Definition, below: list[Outcome], lines: set[Line], depth: int) -> None:
-        if not lines or depth == MAX_CALLER_DEPTH:
+        if not lines or depth == LIMITS.caller_depth:
             return
-        above: list[Outcome] = []
-        for survey, unit in self._callers(*callee):
+        for survey, unit in self.candidates.callers(*callee):
             if not survey.uses_torch or self._is_settled(survey, unit) or not self._may_run_caller(unit):
                 continue
-            ran = [outcome for outcome in self._run_worthwhile(survey, unit) if all(outcome is not o for o in below)]
-            above += ran
-            reached = {line for outcome in ran for line in lines & (outcome.written | outcome.lost)}
+            ran = [outcome for outcome in self._run_alone(survey, unit) if all(outcome is not o for o in below)]
+            for outcome in below:
+                self._called_by[outcome.entry] += ran
+            reached = {line for outcome in ran for line in lines & (outcome.lines.written | outcome.lines.lost)}
             is_factory = not reached and unit.owner is None and isinstance(unit.node, ast.FunctionDef)
             unsettled = lines if is_factory else _unsettled(ran, reached, findings=depth == 0)
             self._run_callers((survey, unit), ran, unsettled, depth + 1)
-        for outcome in below:
-            for story in outcome.stories:
-                line = _line_of(story)
-                shown = [
-                    other for other in above if line in (other.written if other.is_conclusive else other.without_grad)
-                ]
-                # A caller that saves it too, yet finds nothing, has more likely lost the way to its loss.
-                agrees = any(line in other.contested or line in map(_line_of, other.stories) for other in shown)
-                if shown and (story.rule == "argument-write" or not agrees):
-                    self.overridden.add((outcome.entry, line))
 
     def _may_run_caller(self, unit: Unit) -> bool:
         """Callers are ever larger networks, and each adds less."""
-        if len(self._callers_run) < MAX_CALLERS_PER_FILE:
+        if len(self._callers_run) < LIMITS.callers_per_file:
             self._callers_run.add(unit.top)
         return unit.top in self._callers_run
 
-    def _callers(self, survey: Survey, unit: Unit) -> list[Definition]:
-        found = [(survey, other) for other in survey.mentioning(unit.top.name) if other.top is not unit.top]
-        if unit.owner and unit.name not in ("forward", "__init__", "__call__"):
-            found = [(survey, other) for other in survey.mentioning(unit.name) if other is not unit] + found
-        found = list({other.top: (survey, other) for _, other in reversed(found)}.values())[::-1][:MAX_CALLERS]
-        if self.callers and len(found) < MAX_CALLERS:
-            importers = self.index.importers_of(survey.outline.source.path, [unit.top.name], using=unit.top.name)
-            self.searched.update(importers[:MAX_CALLER_FILES])
-            for other in filter(None, map(self.files.try_survey, importers[:MAX_CALLER_FILES])):
-                found += [(other, caller) for caller in other.mentioning(unit.top.name)[:1]]
-        return found[:MAX_CALLERS]
 
-    def _callers_of_imported_writers(self) -> list[Unit]:
-        survey, found = self.survey, []
-        for statement in self.index.summary(self.path).imports if survey.uses_torch and survey.units else ():
-            location = self.files.resolve(statement.module, statement.level, self.path)
-            if location is None or location.file is None or location.folder:
-                continue
-            self.searched.add(location.file)
-            writers = self.files.argument_writers(location.file)
-            named = statement.names and "*" not in statement.names
-            for name in sorted(writers.intersection(statement.names) if named else writers):
-                found += survey.mentioning(name)[:MAX_CALLERS]
-        return found
+def _span(survey: Survey, statement: ast.stmt) -> set[Line]:
+    last = statement.body[0].lineno - 1 if isinstance(statement, FunctionNode) else statement.end_lineno or 0
+    return {(survey.path, line) for line in range(statement.lineno, max(last, statement.lineno) + 1)}
 
 
-def _runs_forward(entry: Entry, unit: Unit) -> bool:
-    return entry.kind == "class" and not unit.top.methods.keys().isdisjoint(("forward", "training_step"))
+def _reaches(outcome: Outcome, survey: Survey, statement: ast.stmt) -> bool:
+    """Another launch would add little: this one ran the statement on the way to a backward."""
+    lines, line = outcome.lines, (survey.path, statement.lineno)
+    is_reached = line in lines.visited if isinstance(statement, FunctionNode) else line in lines.executed
+    return is_reached and outcome.trains
 
 
-def _line_of(story: Story) -> Line:
-    spot = (
-        story.write.spot if story.write else story.backward.spot if story.backward else story.save and story.save.spot
-    )
-    return (spot.place.path, spot.place.line) if spot else (Path(), 0)
+def _settles(driver: Outcome, survey: Survey, statement: ast.stmt) -> bool:
+    lines, span = driver.lines, _span(survey, statement)
+    if span & lines.settled:
+        return not span & lines.latent
+    if isinstance(statement, FunctionNode):
+        return (survey.path, statement.lineno) in lines.visited
+    # One that ran and wrote to no tensor counted a number or filled a list.
+    is_plain = not span & lines.written and not span & lines.lost and not builds_writer(statement)
+    return is_plain and (survey.path, statement.lineno) in lines.executed
+
+
+def _may_compute(statement: ast.stmt) -> bool:
+    return isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return))
+
+
+def _is_assumed(story: Story) -> bool:
+    return any(assumption.kind == "entry" for assumption in story.assumptions)
 
 
 def _unsettled(outcomes: list[Outcome], lines: set[Line], findings: bool = True) -> set[Line]:
     found: set[Line] = set()
     for outcome in outcomes:
-        found |= lines & outcome.latent
+        found |= lines & outcome.lines.latent
         if findings:
-            found |= lines.intersection(map(_line_of, outcome.stories))
+            found |= lines.intersection(map(line_of, outcome.stories))
     return found

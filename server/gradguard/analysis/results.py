@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
 from gradguard.rules.finding import Finding
 from gradguard.rules.story import Lost, Write
-from gradguard.source.text import SourceError
+from gradguard.source.text import Place, SourceError
 
 
 class Cancelled(BaseException):
@@ -22,6 +24,20 @@ class Run:
     budget_hit: bool = False
     internal_error: str | None = None  # a traceback
     unknowns: Counter[str] = field(default_factory=Counter, compare=False)  # by reason
+    gaps: Counter[str] = field(default_factory=Counter, compare=False)  # by kind
+    complaints: tuple[str, ...] = ()  # what is wrong with a launch of the user's
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How far one backward call was followed."""
+
+    place: Place
+    status: Literal["followed", "partly", "not-reached"]
+    launches: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    reasons: tuple[Lost, ...] = ()
+    script: Path | None = None  # that gets there, or that a launch would have to start
 
 
 @dataclass(frozen=True)
@@ -31,6 +47,7 @@ class Report:
     findings: tuple[Finding, ...] = ()
     runs: tuple[Run, ...] = ()
     error: SourceError | None = None
+    backwards: tuple[Coverage, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -84,17 +84,18 @@ def _execute(
     m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
     run_of(m).flags_vary, run_of(m).plain_inputs = not again, entry.plain
+    run_of(m).is_cautious = entry.is_cautious
     run_of(m).place(files.settings.device, is_script)
     tape.digest = Digest(m) if trace else None
-    start, name = Start(m, entry), " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
+    start, name = Start(m, entry, survey), " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
     try:
         start.run()
     except (OutOfBudget, RecursionError):
-        _log.info("%s: the budget ran out", name)
-        m.gap("limit", "the analysis ran out of steps, and stopped early")
+        _log.info("%s: the budget ran out", name, exc_info=True)
+        start.stop = m.gap("limit", "the analysis ran out of steps, and stopped early")
         return Execution(start, reader, Run(name, budget_hit=True, unknowns=m.unknowns))
     except Exception:
         _log.info("%s: internal error", name, exc_info=True)
-        m.gap("limit", "the analysis stopped on an internal error")
+        start.stop = m.gap("limit", "the analysis stopped on an internal error")
         return Execution(start, reader, Run(name, internal_error=traceback.format_exc(), unknowns=m.unknowns))
     return Execution(start, reader, Run(name, budget_hit=bool(m.runaways), unknowns=m.unknowns))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
-from gradguard.analysis import inspection
+from gradguard.analysis import inspection, suspects
+from gradguard.analysis.coverage import coverage
 from gradguard.analysis.outcomes import Outcomes
 from gradguard.analysis.planning import Plan
-from gradguard.analysis.results import Cancelled, Report, Suspect
+from gradguard.analysis.questions import Answer, Question
+from gradguard.analysis.results import Cancelled, Coverage, Report, Suspect
 from gradguard.analysis.trials import Definition, Trial, Trials
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
@@ -33,6 +36,7 @@ class Workspace:
         self.root, self.settings, self.environment = root, settings, environment
         # Polled during every long call; when it returns true, that call raises Cancelled.
         self.cancelled: Callable[[], bool] = lambda: False
+        self.remembers_reads = False  # of closed files too, for `depends_on`
         self._files = Files(root, settings, environment)
         self._index = ImportIndex(self._files, self._poll)
         self._scripts = Scripts(self._index)
@@ -49,7 +53,10 @@ class Workspace:
     def changed_on_disk(self, path: Path) -> None:
         """A file or a folder was created, changed or deleted."""
         self._files.changed_on_disk(path)
-        self._index.changed(path, on_disk=True)
+        if self._scripts.launches.changed(path):
+            self._reads.clear()
+        if path.suffix in (".py", ".ipynb") or not os.path.isfile(path):
+            self._index.changed(path, on_disk=True)
 
     def source(self, path: Path) -> Source:
         """The text that is analysed. Raises SourceError."""
@@ -70,9 +77,9 @@ class Workspace:
             plan = self._plan(path, self._outcomes, callers)
         except SourceError as error:
             return Report(error=error)
-        if path in self._files.open:
+        if path in self._files.open or self.remembers_reads:
             self._reads[path] = plan.searched.union(*(outcome.reads for outcome in plan.ran.values()))
-        return Report(self._findings(plan), tuple(outcome.run for outcome in plan.ran.values()))
+        return Report(self._findings(plan), tuple(it.run for it in plan.ran.values()), backwards=coverage(plan))
 
     def depends_on(self, path: Path, other: Path) -> bool:
         """Whether an edit to `other` may change the report of `path`."""
@@ -85,16 +92,27 @@ class Workspace:
         plan = self._quick_plan(path)
         return inspection.insight(plan, line, column) if plan else None
 
+    def why(self, path: Path, line: int) -> Answer:
+        """About the write, step or backward on a line. Raises SourceError."""
+        question = Question(self._plan(path, self._outcomes, callers=True), line)
+        return question.answer(self._findings(question.plan))
+
+    def coverage(self, path: Path) -> tuple[Coverage, ...]:
+        """The file's backward calls. Raises SourceError."""
+        survey = self._files.survey(path)
+        may_hold = survey.backwards or self._index.summary(path).trains
+        return coverage(self._plan(path, self._outcomes, callers=True)) if may_hold else ()
+
     def saves(self, path: Path) -> list[Save]:
         """What the file's lines save for backward. Never scans."""
         plan = self._quick_plan(path)
-        return inspection.saves(plan) if plan else []
+        return suspects.saves(plan) if plan else []
 
     def suspects(self, path: Path) -> list[Suspect]:
         """Every write in the file that could be to a tensor."""
         self.scan()
         plan = self._quick_plan(path)
-        return inspection.suspects(plan, self._findings(plan)) if plan else []
+        return suspects.suspects(plan, self._findings(plan)) if plan else []
 
     def trial(self, path: Path, texts: Mapping[Path, str], alone: Iterable[Definition] = ()) -> Trial:
         """Analyse `path` as if these files held these texts; the workspace is left as it was."""

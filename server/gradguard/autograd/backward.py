@@ -52,6 +52,7 @@ class Walk:
         self.steps: list[Step] = []  # kept where the gradients get a graph
 
     def run(self, roots: Operand) -> None:
+        self.event.roots = tuple((root, root.base.node) for _, root in roots)
         both = self.logic.both
         self.follow([Edge(both(cond, it.base.needs), it.base.node, it, None) for cond, it in roots if it.base.node])
         if self.tape.digest:

@@ -249,6 +249,11 @@ class Backward:
     site: Site | None  # None where an entry point assumes it
     time: int
     retains: Cond
+    roots: tuple[tuple[Tensor, Node | None], ...] = ()  # each loss, with its history then
+
+    @property
+    def has_graph(self) -> bool:
+        return any(node for _, node in self.roots)
 
 
 @dataclass(slots=True, eq=False)

@@ -15,6 +15,8 @@ from gradguard.cli import windows
 
 _COMMANDS = {
     "check": "find in-place writes that break the backward pass, without running the code",
+    "why": "say whether the write, step or backward on one line fails, is safe, or is not known to be either",
+    "coverage": "list the backward calls, and whether a launch was followed to each",
     "explain": "explain a rule, or an error that PyTorch raised",
     "run": "run a script and name the write behind its error",
     "server": "speak the Language Server Protocol on standard input and output",
@@ -64,7 +66,7 @@ def _run(name: str, words: list[str]) -> int:
     parser = argparse.ArgumentParser(f"gradguard {name}", description=description, allow_abbrev=False)
     command.add_arguments(parser)
     # Intermixed parsing lets flags stand between paths, but loses a `--`.
-    parse = parser.parse_intermixed_args if name == "check" and "--" not in words else parser.parse_args
+    parse = parser.parse_intermixed_args if name in ("check", "coverage") and "--" not in words else parser.parse_args
     args = parse(words)
     if "paths" in args:
         args.paths = windows.expanded(args.paths)

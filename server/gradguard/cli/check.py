@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
-import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,20 +12,16 @@ from typing import TextIO
 
 from gradguard.cli import CLEAN, COULD_NOT_RUN, FINDINGS, formats, summary, text, workers
 from gradguard.cli.outcome import Outcome, analyse
+from gradguard.cli.project_flags import UsageError, add_project_flags, check_python, named_python, project_settings
 from gradguard.cli.projects import Project, ProjectFinder, absolute
 from gradguard.cli.sources import Sources
 from gradguard.cli.terminal import Paint, complain, short_path
 from gradguard.rules import RULES
 from gradguard.rules.finding import Finding
-from gradguard.source.launch import FLAG
-from gradguard.source.settings import Settings, SettingsError, load_settings, parse_launches, parse_settings
+from gradguard.source.settings import Settings, SettingsError, parse_settings
 
 _FOR_PEOPLE = {"text": text.full, "concise": text.concise}
 _FOR_PROGRAMS = {"json": formats.as_json, "sarif": formats.as_sarif, "github": formats.as_github}
-
-
-class _UsageError(Exception):
-    pass
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--force-exclude", action="store_true", help="leave out excluded files even when they are named")
     add("--report-unused", action="store_true", help="report `# gradguard: ignore` comments that hide nothing")
     add("--stdin-filename", metavar="PATH", help="the file that standard input stands for")
-    add("--python", metavar="PATH", help="the interpreter or environment that has the code's packages")
-    add(FLAG, action="append", metavar="COMMAND", help='how training is started, such as "train.py --config a.yaml"')
+    add_project_flags(add)
 
     add = parser.add_argument_group("fixes").add_argument
     add("--fix", action="store_true", help="apply the fixes that leave values and gradients as they are")
@@ -59,7 +52,7 @@ def main(args: argparse.Namespace) -> int:
     workers.relax_collector()
     try:
         return _Command(args).run()
-    except (_UsageError, SettingsError, workers.WorkerDied) as error:
+    except (UsageError, SettingsError, workers.WorkerDied) as error:
         complain(str(error))
         return COULD_NOT_RUN
 
@@ -67,13 +60,15 @@ def main(args: argparse.Namespace) -> int:
 class _Command:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.sources = args, Sources()
-        self.finder = ProjectFinder(partial(_settings, args), _python(args.python), force_exclude=args.force_exclude)
+        self.finder = ProjectFinder(
+            partial(_settings, args), named_python(args.python), force_exclude=args.force_exclude
+        )
         self.piped: tuple[Path, bytes] | None = None  # standard input, and the file that it stands for
 
     def run(self) -> int:
         args = self.args
         if args.unsafe_fixes and not (args.fix or args.diff):
-            raise _UsageError("--unsafe-fixes needs --fix or --diff")
+            raise UsageError("--unsafe-fixes needs --fix or --diff")
         projects = self._projects()
         outcome = self._analyse(projects)
         if args.fix or args.diff:
@@ -113,7 +108,7 @@ class _Command:
         if "-" not in paths and not name:
             return self.finder.find([absolute(path) for path in paths or ["."]])
         if paths not in ([], ["-"]):
-            raise _UsageError("standard input cannot be checked together with other paths")
+            raise UsageError("standard input cannot be checked together with other paths")
         return self._pipe(absolute(name or "-"), sys.stdin.buffer.read())
 
     def _pipe(self, path: Path, data: bytes) -> list[Project]:
@@ -124,10 +119,7 @@ class _Command:
         return [replace(project, files=[path], texts={path: self.sources.supply(path, data)})]
 
     def _analyse(self, projects: Sequence[Project]) -> Outcome:
-        if self.args.python:
-            for project in projects:
-                if not project.environment.search_path and project.environment.problem:
-                    raise _UsageError(f"--python: {project.environment.problem}")
+        check_python(self.args, projects)
         jobs = self.args.jobs or workers.all_cores()
         outcome = analyse(projects, self.sources, jobs=jobs, report_unused=self.args.report_unused)
         outcome.refused |= self.finder.unreadable
@@ -143,6 +135,8 @@ class _Command:
         sys.stdout.flush()
         for path, cause in sorted((outcome.refused | outcome.unfixed).items()):
             complain(f"{short_path(path)}: {cause}")
+        for complaint in dict.fromkeys(it for run in outcome.runs.values() for it in run.complaints):
+            complain(complaint)
         if self.args.statistics:
             print(summary.statistics(outcome), file=sys.stderr)
         print(summary.closing_line(outcome, with_statistics=self.args.statistics), file=sys.stderr)
@@ -152,23 +146,12 @@ class _Command:
 
 
 def _settings(args: argparse.Namespace, root: Path) -> Settings:
-    written = load_settings(root, RULES)
+    written = project_settings(args, root)
     flags = {key: value for key in ("select", "ignore", "exclude") if (value := getattr(args, key)) is not None}
     given = parse_settings(flags, RULES, Settings(folder=written.folder))
     # As in ruff, --select starts afresh, while the other flags add to the file's lists.
     base = written if given.select is None else replace(written, select=given.select, ignore=frozenset())
-    launches = parse_launches(args.launch or (), Path.cwd(), FLAG) + base.launches
-    return replace(base, ignore=base.ignore | given.ignore, exclude=base.exclude + given.exclude, launches=launches)
-
-
-def _python(name: str | None) -> Path | None:
-    if name is None:
-        return None
-    found = name if os.path.exists(name) else shutil.which(name)
-    if found is None:
-        raise _UsageError(f"--python: {name}: no such interpreter or environment")
-    # Not resolved: a virtual environment's interpreter is a link to one outside it.
-    return Path(os.path.abspath(found))
+    return replace(base, ignore=base.ignore | given.ignore, exclude=base.exclude + given.exclude)
 
 
 def _list(value: str) -> list[str]:

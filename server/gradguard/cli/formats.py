@@ -25,6 +25,7 @@ def as_json(findings: Sequence[Finding], sources: Sources) -> str:
             "rule": finding.rule,
             "severity": finding.severity,
             "message": finding.message,
+            **({"launch": finding.launch} if finding.launch else {}),
             **asdict(sources.position(finding.place)),
             "related": [
                 {"role": related.role, "message": related.message, **asdict(sources.position(related.place))}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     with_findings: set[Path] = field(default_factory=set)  # the files through which their stories pass
     runs: dict[str, Run] = field(default_factory=dict)
+    backwards: Counter[str] = field(default_factory=Counter)  # by how far each was followed
     checked: int = 0
     unparsed: int = 0
     unparsed_cells: int = 0
@@ -70,6 +72,7 @@ def _count(outcome: Outcome, path: Path, report: Report, sources: Sources, *, re
         outcome.unparsed += 1
         return [syntax_finding(path, error)]
     outcome.checked += 1
+    outcome.backwards.update(backward.status for backward in report.backwards)
     findings = list(report.findings)
     broken_cells = source.errors if isinstance(source, Notebook) else []
     outcome.unparsed_cells += len(broken_cells)

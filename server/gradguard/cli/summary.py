@@ -16,6 +16,9 @@ def closing_line(outcome: Outcome, *, with_statistics: bool) -> str:
     found = ", ".join(count(severities[name], noun) for name, noun in _NOUNS.items() if severities[name])
     amount = f"{count(outcome.checked, 'file')} ({count(len(outcome.runs), 'entry point')})"
     line = f"Checked {amount}: {found or 'no findings'}."
+    if total := outcome.backwards.total():
+        line += f" Followed {outcome.backwards['followed']} of {count(total, 'backward call')}"
+        line += "." if outcome.backwards["followed"] == total else " (see `gradguard coverage`)."
     cut_short = sum(run.budget_hit for run in outcome.runs.values())
     crashed = sum(run.internal_error is not None for run in outcome.runs.values())
     gaps = [
@@ -44,6 +47,9 @@ def statistics(outcome: Outcome) -> str:
     for run in crashed:
         lines += [f"  {run.name}", *(f"    {line}" for line in (run.internal_error or "").splitlines())]
     lines += [f"Unknown values: {unknowns.total():,}", *_table(unknowns)[:_REASONS_SHOWN]]
+    gaps = sum((run.gaps for run in runs), Counter[str]())
+    lines += [f"Backward calls: {outcome.backwards.total():,}", *_table(outcome.backwards)]
+    lines += [f"Gaps: {gaps.total():,}", *_table(gaps)]
     return "\n".join(map(printable, lines))
 
 

@@ -49,6 +49,7 @@ class Choice(Value):
                 continue
             m.switch(path := logic.both(entry, cond))
             if path:
+                self._seen_on, self._seen = path, value  # a folded path may no longer show which it is
                 results.append((cond, action(value.now(m)) or NONE))
                 if m.throws != throws:
                     left = logic.either(left, logic.without(path, m.path))
@@ -166,11 +167,18 @@ def choose(m: Machine, options: Options) -> Value:
         kept.append((cond, _any_of(m, rest)))
     if not kept:
         return m.unknown("a value that no path gives")
+    if len(kept) > 1 and any(logic.is_large(cond) for cond, _ in kept) and all(_is_plain(value) for _, value in kept):
+        absent = next((cond for cond, value in kept if is_none(value)), FALSE)
+        return Choice([(logic.atom(absent), NONE), (logic.atom(absent) ^ 1, m.plain())]) if absent > TRUE else m.plain()
     return kept[0][1] if len(kept) == 1 else Choice(kept)
 
 
+def _is_plain(value: Value) -> bool:
+    return isinstance(value, Const) or getattr(value, "plain", False)
+
+
 def _any_of(m: Machine, options: Options) -> Value:
-    if all(isinstance(value, Const) or getattr(value, "plain", False) for _, value in options):
+    if all(_is_plain(value) for _, value in options):
         return m.plain()
     m.gap("limit", "a variable has too many possible values", [value for _, value in options])
     return m.unknown("too many possible values", sources=(Choice(options),))

@@ -27,8 +27,9 @@ TRUE: Cond = 1
 # One that needs a "guess" to come out one way is not reported at all.
 # "input": an argument of an entry point needs grad. "folded": it stands for a condition that grew too large.
 VariableKind = Literal["branch", "setting", "may", "likely", "guess", "input", "folded"]
-# The variables that a condition forces to be true and to be false, one bit for each.
-Literals = tuple[int, int]
+# What a condition forces: twice a variable's number, plus one if it must be true.
+Literals = frozenset[int]
+_MOST_LITERALS = 48
 _SIGNATURE_BITS = 240
 
 
@@ -58,9 +59,14 @@ class Logic:
         self._restrictions: dict[tuple[Cond, Cond], Cond] = {}
         self._folded: dict[tuple[Cond, Cond], Cond] = {}
         self._supports = {FALSE: 0, TRUE: 0}
-        self._literals: dict[Cond, Literals] = {TRUE: (0, 0)}
-        self._fuel = 0
+        self._literals: dict[Cond, Literals] = {TRUE: frozenset()}
+        self._fuel = self._forgotten = 0
         self._next_squeeze = LIMITS.condition_nodes
+
+    @property
+    def effort(self) -> int:
+        """About how many nodes have been visited."""
+        return self._forgotten + len(self._conjunctions) + len(self._meetings) + len(self._restrictions)
 
     def fresh(self, variable: Variable) -> Cond:
         self.variables.append(variable)
@@ -109,8 +115,8 @@ class Logic:
         try:
             return self._meets(a, b)
         except _TooTangled:
-            (true_a, false_a), (true_b, false_b) = self._implied(a), self._implied(b)
-            return not (true_a & false_b or false_a & true_b)
+            self._meetings[min(a, b), max(a, b)] = may = not _clash(self._implied(a) | self._implied(b))
+            return may
 
     def implies(self, a: Cond, b: Cond) -> bool:
         return b in (TRUE, a) or not self.meets(a, b ^ 1)
@@ -131,6 +137,9 @@ class Logic:
         if key not in self._folded:
             self._folded[key] = self._opaque()
         return self._folded[key] ^ (a & 1)
+
+    def is_large(self, a: Cond) -> bool:
+        return self._signatures[a].bit_count() > LIMITS.condition_variables
 
     def related(self, a: Cond, b: Cond) -> bool:
         return bool(self._signatures[a] & self._signatures[b] and self._support(a) & self._support(b))
@@ -250,22 +259,20 @@ class Logic:
 
     def _fold_both(self, a: Cond, b: Cond) -> Cond:
         if (a, b) not in self._folded:
-            (true_a, false_a), (true_b, false_b) = self._implied(a), self._implied(b)
-            self._folded[a, b] = self._fold(true_a | true_b, false_a | false_b)
+            self._folded[a, b] = self._fold(self._implied(a) | self._implied(b))
         return self._folded[a, b]
 
     def _fold_either(self, a: Cond, b: Cond) -> Cond:
         if (b, a) not in self._folded:
-            (true_a, false_a), (true_b, false_b) = self._implied(a), self._implied(b)
-            self._folded[b, a] = self._fold(true_a & true_b, false_a & false_b)
+            self._folded[b, a] = self._fold(self._implied(a) & self._implied(b))
         return self._folded[b, a]
 
-    def _fold(self, true: int, false: int) -> Cond:
-        if true & false:
+    def _fold(self, literals: Literals) -> Cond:
+        if _clash(literals):
             return FALSE
         cond = TRUE
-        for top in _bits(true | false)[-self.work :]:
-            cond = self._node(top, FALSE, cond) if true >> top & 1 else self._node(top, cond, FALSE)
+        for literal in sorted(_few(literals)):
+            cond = self._node(literal >> 1, FALSE, cond) if literal & 1 else self._node(literal >> 1, cond, FALSE)
         return self._node(self._nodes[self._opaque()][0], FALSE, cond)
 
     def _opaque(self) -> Cond:
@@ -277,11 +284,7 @@ class Logic:
         known = self._literals
         for cond in self._bottom_up(a, known.__contains__):
             top, low, high = self._nodes[cond]
-            if low and high:
-                known[cond] = known[low][0] & known[high][0], known[low][1] & known[high][1]
-            else:
-                true, false = known[low or high]
-                known[cond] = (true, false | 1 << top) if low else (true | 1 << top, false)
+            known[cond] = known[low] & known[high] if low and high else _few(known[low or high] | {2 * top + (not low)})
         return known[a]
 
     def _support(self, a: Cond) -> int:
@@ -320,8 +323,22 @@ class Logic:
         """The larger the table, the sooner operations fold, which keeps a run's time and memory in bounds."""
         self._next_squeeze += LIMITS.condition_nodes
         self.work = max(self.work // 2, min(self.work, LIMITS.least_condition_work))
+        self._forgotten += len(self._conjunctions) + len(self._meetings)
+        self._literals = {TRUE: frozenset()}
         self._conjunctions.clear()
         self._meetings.clear()
+
+
+def _clash(literals: Literals) -> bool:
+    return any(literal ^ 1 in literals for literal in literals)
+
+
+def _few(literals: Literals) -> Literals:
+    """The oldest and the newest: the outermost tests, and the innermost."""
+    if len(literals) <= _MOST_LITERALS:
+        return literals
+    ordered = sorted(literals)
+    return frozenset(ordered[: _MOST_LITERALS // 2] + ordered[-_MOST_LITERALS // 2 :])
 
 
 def _bits(mask: int) -> list[int]:

@@ -34,6 +34,7 @@ def define_class(m: Machine, node: ast.ClassDef) -> None:
     bases = [_first(m.evaluate(base)) for base in node.bases]
     cls = Class(node.name, [base for base in bases if isinstance(base, Class)])
     cls.open |= any(isinstance(base, Unknown) and not base.plain for base in bases)
+    cls.foreign_base = next((base for base in bases if isinstance(base, Unknown) and base.plain), cls.foreign_base)
     scope = cls.scope = Frame(outer.module, outer, m.path, m.steps)
     cls.node, cls.members = node, scope.names
     scope.called_from, scope.depth = outer.called_from, outer.depth

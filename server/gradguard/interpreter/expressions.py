@@ -46,10 +46,11 @@ def test(m: Machine, node: ast.expr, then: Iterable[ast.AST] = (), otherwise: It
     return cond
 
 
-def note_pick(m: Machine, key: Value, *others: ast.AST) -> None:
+def note_pick(m: Machine, key: Value, *others: ast.AST, table: Value = NONE) -> None:
     """An option picks one of several things."""
     if type(key) is Option:
-        m.forks.append(Fork(m.here(), frozenset([key.name]), others))
+        keys = table.slots if isinstance(table, Mapping) and len(table.slots) <= LIMITS.repeats else ()
+        m.forks.append(Fork(m.here(), frozenset([key.name]), others, tuple(it for it in keys if isinstance(it, str))))
 
 
 def on_path(m: Machine, cond: Cond, node: ast.expr) -> Value:
@@ -81,7 +82,7 @@ def _attribute(m: Machine, node: ast.Attribute) -> Value:
 def _subscript(m: Machine, node: ast.Subscript) -> Value:
     owner, index = m.evaluate(node.value), m.evaluate(node.slice)
     m.node = node
-    note_pick(m, index)
+    note_pick(m, index, table=owner)
     return owner.item(m, index)
 
 

@@ -74,6 +74,7 @@ class Fork(NamedTuple):
     site: Site
     options: frozenset[str]
     skipped: tuple[ast.AST, ...]  # the code that did not run because of it
+    keys: tuple[str, ...] = ()  # the table's other keys
 
 
 class Binding(NamedTuple):
@@ -109,4 +110,5 @@ class Handler:
     """An `except` clause that is waiting."""
 
     names: frozenset[str] | None  # None catches everything
+    frame: Frame
     caught: Cond = FALSE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gradguard.interpreter.choices import choose, either_value, options_of, present_part
@@ -89,8 +90,8 @@ class Function(Value):
         frame.is_call, path, handlers = True, m.path, len(m.handlers)
         try:
             return self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
-        except Abandoned as abandoned:
-            if abandoned.call is not frame:
+        except (Abandoned, RecursionError) as abandoned:
+            if isinstance(abandoned, Abandoned) and abandoned.call is not frame:
                 raise
             m.runaways.add(call)
             m.recover(path, handlers)
@@ -104,7 +105,17 @@ class Function(Value):
 
     def _run_elsewhere(self, m: Machine, frame: Frame, args: Args) -> Value:
         steps = None if m.in_side_call else m.libraries.side_call_steps(m, self, args)
-        result = m.side_call((self.node, m.node), steps, lambda: self.run(m, frame)) if steps else self.run(m, frame)
+        call, run = (self.node, m.node), partial(self.run, m, frame)
+        if (
+            frame.module.outline.origin == "package"
+            and not m.in_side_call
+            and not (steps and steps < LIMITS.package_steps)
+        ):
+            result = m.side_call(call, LIMITS.package_steps, run, m.libraries.training_progress)
+            if result is None:
+                return self._unfollowed(m, args)
+        else:
+            result = m.side_call(call, steps, run) if steps else run()
         if result is None:
             m.gap("limit", f"`{self.name}` ran long without touching a tensor, and was given up")
             return m.unknown(f"a call of `{self.name}`, which ran long without touching a tensor")

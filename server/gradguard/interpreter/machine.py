@@ -88,6 +88,9 @@ class Libraries(Protocol):
     def progress(self) -> int:
         """Moves whenever something that is being followed happens."""
 
+    def training_progress(self) -> int:
+        """The same, only for what bears on a backward."""
+
     def default_modes(self) -> AbstractContextManager[None]:
         """The modes in which a module's top level runs."""
 
@@ -129,7 +132,7 @@ class Machine(ABC):
         self.runaways: set[Hashable] = set()  # each function that was given up for its cost, with the call of it
         self._side_call: SideCall | None = None
         self._abandoned: set[Hashable] = set()
-        self._next_poll = 0
+        self._next_poll = self._charged = 0
         self._last_milestone = 0, 0  # the count, and about when it was reached
 
         # What it has seen.
@@ -248,6 +251,9 @@ class Machine(ABC):
                 raise Abandoned(side_call)
             self._side_call = None
         if self.steps > self._next_poll:
+            # Work on conditions counts too, so that a call which tangles them is given up like any runaway.
+            charged, self._charged = self._charged, self.logic.effort // LIMITS.nodes_per_step
+            self.steps += self._charged - charged
             self._next_poll = self.steps + POLL_EVERY
             self.poll()
             if self.milestones != self._last_milestone[0]:
@@ -315,6 +321,8 @@ class Machine(ABC):
             return FALSE
         if logic.implies(path, test):
             return TRUE
+        if logic.is_large(test) and logic.is_large(test := logic.given(test, path)):
+            return logic.atom(test)
         is_exact = logic.exactly_both(path, test) is not None and logic.exactly_both(path, test ^ 1) is not None
         return test if is_exact else logic.atom(test)
 
@@ -329,10 +337,15 @@ class Machine(ABC):
             current = current.outer
         return weight
 
-    def throw(self, name: str) -> bool:
-        """End the current path in the `except` clause that catches this exception, if there is one."""
+    def throw(self, name: str, by_name: bool = False) -> bool:
+        """End the current path in the `except` clause that catches this exception, if there is one.
+
+        With `by_name`, a clause for any exception counts only if its `try` is in this very function.
+        """
         for clauses in reversed(self.handlers):
             for handler in clauses:
+                if handler.names is None and by_name and handler.frame is not self.frame:
+                    continue
                 if handler.names is None or name in handler.names or _EXCEPTION_BASES.get(name) in handler.names:
                     handler.caught = self.logic.either(handler.caught, self.switch(FALSE))
                     self.throws += 1
@@ -348,7 +361,7 @@ class Machine(ABC):
 
     def fail(self, exception: str, reason: str) -> Value:
         """A lookup failed. Unless the code expects that, it is our knowledge that falls short."""
-        return NONE if self.throw(exception) else self.unknown(reason)
+        return NONE if self.throw(exception, by_name=True) else self.unknown(reason)
 
     def alive(self, about: Cond) -> Cond:
         """The paths on which nothing was raised, as far as that bears on a condition."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.mappings import Mapping
-from gradguard.interpreter.outline import FunctionNode, Outline
+from gradguard.interpreter.outline import FunctionNode, Outline, is_main_guard
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Args, Const, Lazy, Value
@@ -148,8 +148,18 @@ class Module(Value):
         for top in self.outline.tree.body:
             if isinstance(top, (ast.Import, ast.ImportFrom)):
                 initialise_imported(m, top, self)
-            elif reaches_out(top):
+            elif reaches_out(top) or self._imports_by_name(top):
                 self.run_once(m, top)
+
+    def _imports_by_name(self, top: ast.stmt) -> bool:
+        """A scan of a folder, which imports each file so that it registers its classes."""
+        if (
+            isinstance(top, (FunctionNode, ast.ClassDef))
+            or is_main_guard(top)
+            or "import" not in self.outline.text_of(top)
+        ):
+            return False
+        return not self.outline.vocabulary(top).calls.isdisjoint(("import_module", "__import__"))
 
     def run_once(self, m: Machine, top: ast.stmt) -> bool:
         """Run a top-level statement, unless it has run."""

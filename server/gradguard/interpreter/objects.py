@@ -47,6 +47,8 @@ class Class(Value):
         self.stands_for: frozenset[str] = frozenset()  # the types that an abstract base class accepts
         self.on_subclass: Callable[[Machine, Class], None] | None = None
         self.setter_hook: Function | None = None  # a `__setattr__` of the user's
+        # From a library that has no gradients. It answers for the attributes that the class does not define.
+        self.foreign_base: Unknown | None = next(filter(None, (base.foreign_base for base in self.bases)), None)
         self.subclasses: list[Class] = []
         self.meta: Class | None = None  # a metaclass of the user's
         self.making: Class | None = None  # of a metaclass: the class that its `__new__` is called for
@@ -197,7 +199,9 @@ class Instance(Value):
             return value
         if value := self.special(m, "__getattr__", Const(name)):
             return value
-        if not self.open and m.throw("AttributeError"):
+        if self.cls.foreign_base and not self.open and not self.cls.lookup(m, "forward"):
+            return self.cls.foreign_base.part(name, name)
+        if not self.open and m.throw("AttributeError", by_name=True):
             return NONE
         unknown = m.unknown("an attribute that was not seen being set")
         unknown.owner, unknown.label = self, name

@@ -44,12 +44,20 @@ class Sequence(Value):
     def replace(self, m: Machine, entries: Iterable[Entry]) -> None:
         entries = list(entries)
         if not m.logic.implies(self.born, m.path):
-            runs = self.runs or [(TRUE, 1)] * len(self.items)
-            kept = [(v, m.logic.without(c, m.path), w) for v, (c, w) in zip(self.items, runs, strict=True)]
-            entries = [entry for entry in kept if entry[1]] + [(v, m.logic.both(c, m.path), w) for v, c, w in entries]
+            entries = list(self._on_this_path(m, entries))
         self.items, self.runs, self.others = [], None, None
         for entry in entries:
             self.put(m, *entry)
+
+    def _on_this_path(self, m: Machine, new: list[Entry]) -> Iterator[Entry]:
+        """The new entries here, and the old ones elsewhere. Those that stay are not listed twice."""
+        logic, here, position = m.logic, m.logic.given(m.path, self.born), 0
+        for item, (cond, weight) in zip(self.items, self.runs or [(TRUE, 1)] * len(self.items), strict=True):
+            stays = position < len(new) and new[position][0] is item and new[position][2] == weight
+            if cond := logic.select(here, new[position][1] if stays else FALSE, cond):
+                yield item, cond, weight
+            position += stays
+        yield from ((item, logic.both(cond, here), weight) for item, cond, weight in new[position:])
 
     def put(self, m: Machine, item: Value, cond: Cond = TRUE, weight: int = 1) -> None:
         if len(self.items) >= LIMITS.items:

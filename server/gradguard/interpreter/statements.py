@@ -153,7 +153,7 @@ def _continue(m: Machine, node: ast.Continue) -> None:
 
 def _try(m: Machine, node: ast.Try) -> None:
     """A handler runs only for what the body was seen to raise."""
-    entry, clauses = m.path, [Handler(_caught_names(clause)) for clause in node.handlers]
+    entry, clauses = m.path, [Handler(_caught_names(clause), m.frame) for clause in node.handlers]
     m.handlers.append(clauses)
     try:
         m.block(node.body)

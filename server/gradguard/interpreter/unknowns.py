@@ -50,9 +50,9 @@ class Unknown(Value):
             self.notes[key] = m.plain()
         return self.notes[key].now(m)
 
-    def fact(self, m: Machine, key: Hashable) -> Cond:
+    def fact(self, m: Machine, key: Hashable, kind: VariableKind = "branch") -> Cond:
         if key not in self.facts:
-            self.facts[key] = m.undecided()
+            self.facts[key] = m.undecided(kind, "" if kind == "branch" else str(key))
         return self.facts[key]
 
     def equals(self, m: Machine, value: Hashable, kind: VariableKind = "branch", among: int | None = None) -> Cond:

@@ -127,6 +127,10 @@ class Catalog:
     def progress(self) -> int:
         return self.torch.tape.clock + self.torch.modules_built
 
+    def training_progress(self) -> int:
+        tape = self.torch.tape
+        return len(tape.saves) + len(tape.backwards) + self.torch.modules_built
+
     @contextmanager
     def default_modes(self) -> Iterator[None]:
         tape = self.torch.tape

@@ -163,3 +163,23 @@ def serves_data_or_inference(owner: str, function: str, files: tuple[str, ...]) 
 
 def speaks_of_training(label: str) -> bool:
     return _has(label, _TRAINING)
+
+
+def builds_model(function: str) -> bool:
+    """Its augmented assignments count channels and strides."""
+    makes = words(function)[:1] in [("make",), ("build",), ("create",)]
+    return function == "__init__" or (makes and _ends_in(function, _set("layer stage block stem model net")))
+
+
+def makes_tensor(names: frozenset[str]) -> bool:
+    return any(_has(name, _set("torch parameter weight bias")) for name in names)
+
+
+def is_training_script(stem: str) -> bool:
+    """It only orders scripts, and picks among those whose imports are computed."""
+    return _has(stem, _set("train training pretrain finetune tune fit main run"))
+
+
+def launches_training(arguments: tuple[str, ...]) -> bool:
+    """It only orders the launches that could be tried."""
+    return not any(_has(word, _set("test eval evaluate val validate demo export inference")) for word in arguments[-4:])

@@ -21,6 +21,7 @@ from gradguard.source.text import Source, SourceError
 
 # A tree takes about twenty times the memory of its text.
 MAX_PARSED_CHARACTERS = 5_000_000
+_WORD = re.compile(r"[A-Za-z][\w-]*")
 _METHOD = re.compile(r" def (\w+)")
 
 
@@ -40,6 +41,7 @@ class Files:
         self._imports: dict[Path, tuple[Import, ...]] = {}
         self._imported: dict[Path, list[Path]] = {}
         self._folded: dict[Path, str] = {}
+        self._words: dict[Path, frozenset[str]] = {}
         self._owned: dict[Path, bool] = {}
         self._resolved: dict[tuple[str, int, Path], Location | None] = {}
         self._search_paths: dict[Path, list[Path]] = {}
@@ -81,6 +83,7 @@ class Files:
         self._imports.pop(path, None)
         self._imported.pop(path, None)
         self._folded.pop(path, None)
+        self._words.pop(path, None)
 
     def source(self, path: Path) -> Source:
         """Raises SourceError."""
@@ -158,6 +161,12 @@ class Files:
                         found[inner.file if inner else None] = None
             self._imported[path] = [file for file in found if file and file != path and self.is_own(file)]
         return self._imported[path]
+
+    def words(self, path: Path) -> frozenset[str]:
+        """Of a data file, however they are spelt."""
+        if path not in self._words:
+            self._words[path] = frozenset(map(folded, _WORD.findall(self.data(path) or "")))
+        return self._words[path]
 
     def folded_text(self, path: Path) -> str:
         """Its name and text, to search for a name however it is spelt."""

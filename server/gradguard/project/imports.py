@@ -1,4 +1,4 @@
-"""Which files of the workspace import which, read from their text."""
+"""Which files of the workspace import which, read from their text. It preselects, and decides nothing."""
 
 from __future__ import annotations
 
@@ -8,17 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.import_lines import Import
-from gradguard.project.survey import trains
+from gradguard.project.writes import may_differentiate
 from gradguard.source.discovery import python_files
 
 _RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar)[\w.]+\()")
 _MAIN = re.compile(r"if (__name__ *==|.__main__. *==)")
 _CALLS = re.compile(r"\n(main|train|run)\w*\(")
 _TRAINS_AT_TOP = re.compile(r"\n(for |while |with |\w.*\.(backward|fit)\()")
-# Importing one name from a package's `__init__` that gathers more than this does not use the others.
-HUB_IMPORTS = 12
+_NOT_A_CALL = re.compile(r"[#`]|>>>|def $|(?<!manual)_$")
+_TRAINERS = {"lightning": (".fit(", "LightningCLI"), "Trainer": (".train(",), "Runner": (".train(",)}
+_COMPUTED_IMPORTS = ("__import__", "hydra", "LightningCLI", "mmengine", "mmcv", "importlib")
 QUICK_SCAN_FILES = 300
 
 
@@ -26,6 +28,7 @@ class Summary(NamedTuple):
     imports: tuple[Import, ...]
     trains: bool
     may_run: bool
+    imports_by_name: bool
 
 
 class ImportIndex:
@@ -61,7 +64,12 @@ class ImportIndex:
     def summary(self, path: Path) -> Summary:
         if path not in self._summaries:
             text = self.files.text(path)
-            summary = self._summaries[path] = Summary(self.files.imports(path), trains(text), self._may_run(path, text))
+            summary = self._summaries[path] = Summary(
+                self.files.imports(path),
+                _may_train(text),
+                self._may_run(path, text),
+                any(mark in text for mark in _COMPUTED_IMPORTS),
+            )
             for found in summary.imports:
                 for word in (*found.module.split("."), *found.names):
                     self._by_word[word].add(path)
@@ -117,11 +125,11 @@ class ImportIndex:
         if not self.files.is_package(path.parent):
             return bool(_RUNS.search("\n" + text))
         return path.name != "__init__.py" and bool(
-            _CALLS.search(text) or (trains(text) and _TRAINS_AT_TOP.search(text))
+            _CALLS.search(text) or (_may_train(text) and _TRAINS_AT_TOP.search(text))
         )
 
     def is_hub(self, path: Path) -> bool:
-        return path.name == "__init__.py" and len(self.summary(path).imports) > HUB_IMPORTS
+        return path.name == "__init__.py" and len(self.summary(path).imports) > LIMITS.hub_imports
 
     def _unread(self) -> list[Path]:
         if self._pending is None:
@@ -129,3 +137,14 @@ class ImportIndex:
             paths = [*(python_files(root, self.files.settings) if root else ()), *self.files.open]
             self._pending = [path for path in paths if path not in self._summaries]
         return self._pending
+
+
+def _may_train(text: str) -> bool:
+    through_trainers = (call for name, calls in _TRAINERS.items() if name in text for call in calls)
+    for word in ("backward(", *through_trainers):
+        at = text.find(word)
+        while at >= 0:
+            if not _NOT_A_CALL.search(text, text.rfind("\n", 0, at) + 1, at):
+                return True
+            at = text.find(word, at + 1)
+    return may_differentiate(text)

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from gradguard.interpreter.modules import EVERYTHING, Location
 from gradguard.interpreter.outline import Outline, folded
+from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.survey import Survey
-
-MAX_NEIGHBOURS = 20
 
 
 class Reader:
@@ -79,7 +78,7 @@ class Reader:
 
     def neighbours_defining(self, method: str) -> list[Survey]:
         paths = self.files.neighbours(self.home.source.path)
-        paths = paths if len(paths) <= MAX_NEIGHBOURS else [self.home.source.path]
+        paths = paths if len(paths) <= LIMITS.neighbours else [self.home.source.path]
         found = [path for path in paths if method in self.files.method_names(path)]
         for path in found:
             self.names[path].add(EVERYTHING)

@@ -1,26 +1,26 @@
-"""The workspace's training scripts, and the files that each one imports."""
+"""The workspace's scripts, and the files that each one imports. This only preselects: a run decides."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import NamedTuple
 
+from gradguard.libraries import priors
+from gradguard.limits import LIMITS
 from gradguard.project.imports import ImportIndex
-
-MAX_IMPORT_DEPTH = 5
-MAX_IMPORTED_FILES = 150
-LARGE_LIBRARY_FILES = 40
+from gradguard.project.launches import Launches
 
 
 class Reach(NamedTuple):
     trains: bool
     depths: dict[Path, int]  # how many imports away each file is
     gathered: dict[str, Path]  # names taken from large packages, whose files are not followed
+    is_open: bool  # it also imports modules by computed names
 
 
 class Scripts:
     def __init__(self, index: ImportIndex) -> None:
-        self.index = index
+        self.index, self.launches = index, Launches(index.files)
         self._version = (-1, -1)
         self._reaches: dict[Path, Reach] = {}
         self._training: list[Path] | None = None
@@ -31,20 +31,43 @@ class Scripts:
             self._reaches[script] = self._follow(script)
         return self._reaches[script]
 
-    def above(self, path: Path, names: list[str]) -> list[Path]:
-        """The scripts that train and import this file, or one of these names of it; nearest first."""
+    def may_train(self, script: Path) -> bool:
+        reach = self.reach(script)
+        is_named = any(launch.script == script for launch in self.index.files.settings.launches)
+        return reach.trains or is_named or (reach.is_open and priors.is_training_script(script.stem))
+
+    def training(self) -> list[Path]:
         self.index.scan()
         self._refresh()
         if self._training is None:
-            self._training = [script for script in self.index.runnable() if self.reach(script).trains]
+            named = [launch.script for launch in self.index.files.settings.launches]
+            self._training = list(filter(self.may_train, dict.fromkeys([*named, *self.index.runnable()])))
+        return self._training
+
+    def above(self, path: Path, names: list[str]) -> list[Path]:
+        """The scripts that train and import this file, or one of these names of it; nearest first."""
+        return self._importing(self.training(), path, names)
+
+    def using(self, path: Path, names: list[str]) -> list[Path]:
+        """The same, of those that do not train."""
+        training = set(self.training())
+        return self._importing([script for script in self.index.runnable() if script not in training], path, names)
+
+    def around(self, path: Path) -> list[Path]:
+        """The scripts that train and could import this file by a computed name; nearest first."""
+        found = [script for script in self.training() if script != path and self.reach(script).is_open]
+        return sorted(found, key=lambda script: -_shared_folders(script, path))
+
+    def _importing(self, scripts: list[Path], path: Path, names: list[str]) -> list[Path]:
         wanted, found = set(names), []
-        for script in self._training:
+        for script in scripts:
             reach = self.reach(script)
+            is_incidental = not priors.is_training_script(script.stem)
             if path in reach.depths:
-                found.append((reach.depths[path], script))
+                found.append((is_incidental, reach.depths[path], script))
             elif any(path.is_relative_to(reach.gathered[name]) for name in wanted & reach.gathered.keys()):
-                found.append((MAX_IMPORT_DEPTH, script))
-        return [script for _, script in sorted(found) if script != path]
+                found.append((is_incidental, LIMITS.import_depth, script))
+        return [script for *_, script in sorted(found) if script != path]
 
     def _refresh(self) -> None:
         version = self.index.version(), self.index.files.layout
@@ -54,7 +77,7 @@ class Scripts:
     def _follow(self, script: Path) -> Reach:
         index, depths, level = self.index, {script: 0}, [script]
         gathered: dict[str, Path] = {}
-        for depth in range(1, MAX_IMPORT_DEPTH + 1):
+        for depth in range(1, LIMITS.import_depth + 1):
             index.poll()
             below = []
             for path in level:
@@ -62,17 +85,17 @@ class Scripts:
                     if index.is_hub(other):
                         names = (name for found in index.summary(path).imports for name in found.names)
                         gathered.update(dict.fromkeys(names, other.parent))
-                    elif other not in depths and len(depths) < MAX_IMPORTED_FILES:
+                    elif other not in depths and len(depths) < LIMITS.imported_files:
                         depths[other] = depth
                         below.append(other)
             level = below
-        # Far enough into a large library, something always trains.
-        limit = (
-            MAX_IMPORT_DEPTH
-            if len(depths) < LARGE_LIBRARY_FILES and not gathered
-            else 2
-            if len(depths) < MAX_IMPORTED_FILES
-            else 1
-        )
-        near = [path for path, depth in depths.items() if depth <= limit]
-        return Reach(any(index.summary(path).trains for path in near), depths, gathered)
+        # Any script of a large library imports some file with a backward, so there it must be near.
+        is_small = len(depths) < LIMITS.large_library and not gathered
+        limit = LIMITS.import_depth if is_small else 2 if len(depths) < LIMITS.imported_files else 1
+        near = [index.summary(path) for path, depth in depths.items() if depth <= limit]
+        is_open = bool(gathered) or any(index.summary(path).imports_by_name for path in depths)
+        return Reach(any(summary.trains for summary in near), depths, gathered, is_open)
+
+
+def _shared_folders(first: Path, second: Path) -> int:
+    return sum(first.is_relative_to(folder) for folder in second.parents)

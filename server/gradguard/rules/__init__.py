@@ -63,4 +63,4 @@ def worded(story: Story, words: Words) -> Finding:
     if rule.message is None:
         raise ValueError(f"{rule.name} has no story")
     message = join([rule.message(story, words), words.assuming(story.assumptions)])
-    return Finding(rule.name, story.severity, message, squiggle(story), related(story, words), story)
+    return Finding(rule.name, story.severity, message, squiggle(story), related(story, words), story, story.launch)

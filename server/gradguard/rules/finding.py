@@ -23,3 +23,4 @@ class Finding:
     place: Place
     related: tuple[Related, ...] = ()  # in the order of the story
     story: Story | None = None
+    launch: str | None = None  # the command line that it needs, if the script's defaults do not show it

@@ -14,6 +14,13 @@ _HARMLESS = {
     "unreached": "no later backward goes through the operations that saved it",
 }
 
+_GAPS = {
+    "lost": "gradguard lost track of the tensor",
+    "escape": "gradguard lost sight of the tensor",
+    "untried": "Something was left untried",
+    "limit": "gradguard met a limit",
+    "assumed": "That would rest on a guess",
+}
 MOST_SAVES = 3
 
 
@@ -40,15 +47,15 @@ def _kind(insight: Insight, name: str) -> str:
 
 def _verdict(insight: Insight, words: Words) -> str:
     subject = "This write" if insight.is_write else f"Writing to {words.code(insight.spot.code)} here"
+    if save := insight.saved_here:
+        lasting = " A write after it would fail." if insight.danger else ""
+        return f"**This line saves {words.code(insight.spot.code)}** for backward, in {words.saver(save)}.{lasting}"
     if story := insight.danger:
         verb = "may not be" if story.severity == "information" else "is not"
         return f"**{subject} {verb} safe** ({story.rule}): {_danger(story, words)}."
     if lost := insight.lost:
         where = f" at {words.where(lost.place)}" if lost.place else ""
-        return (
-            f"**{subject} is not known to be safe.** "
-            f"gradguard lost track of the tensor{where}: {words.prose(lost.reason)}."
-        )
+        return f"**{subject} is not known to be safe.** {_GAPS[lost.kind]}{where}: {words.prose(lost.reason)}."
     if insight.harmless:
         reasons = [_HARMLESS[insight.harmless]]
         if insight.is_leaf and insight.needs_grad and not insight.grad_enabled:

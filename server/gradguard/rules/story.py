@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from gradguard.interpreter.gaps import GapKind
 from gradguard.source.text import Place
 
 Severity = Literal["error", "warning", "information"]
@@ -29,7 +30,7 @@ class Write:
     flag: Spot | None = None  # the `True` (or `max_norm` value) that makes the call write
     builder: Spot | None = None  # the call that built the in-place layer or the optimizer
     in_container: bool = False  # the layer was called by a Sequential, so `spot` calls the container
-    uncounted: Literal["data", "numpy", "fused", "checkpoint"] | None = None
+    uncounted: Literal["data", "numpy", "fused", "checkpoint", "hooks"] | None = None
     repeats: bool = False  # the line ran more than once before the backward
 
 
@@ -40,6 +41,7 @@ class Save:
     what: str  # "result", or the argument's name: "input", "weight", "index"
     operand: Spot | None = None  # the expression that gave the saved argument, where there is one
     builder: Spot | None = None  # the call that built the layer
+    device: str | None = None  # "cuda" or "cpu", if it is saved only there
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,11 @@ class Story:
 
 @dataclass(frozen=True)
 class Lost:
-    """Where the analysis lost track of a value."""
+    """A gap in what the analysis knows, as the user is told of it."""
 
-    reason: str  # "call to `make_head`, which is not defined"
+    reason: str  # a clause: "it comes from a call of `make_head`, which is not known"
     place: Place | None
+    kind: GapKind = "lost"
 
 
 @dataclass(frozen=True)
@@ -131,5 +134,8 @@ class Insight:
     danger: Story | None = None  # what a write here would cause
     # Why a write here is harmless. "unreached": no later backward goes through the saves.
     harmless: Literal["not-saved", "backward-done", "unreached"] | None = None
-    lost: Lost | None = None
+    lost: Lost | None = None  # the first gap on its memory
     assumptions: tuple[Assumption, ...] = ()
+    saved_here: Save | None = None  # this very line saves it
+    is_local: bool = False  # no other launch could change the verdict
+    is_tensor: bool = True  # False where nothing shows that what is written is one

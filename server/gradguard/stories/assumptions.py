@@ -94,6 +94,7 @@ class Assumptions:
         expansion = hazard.tensor.expanded if hazard.tensor and hazard.detail == "expanded" else None
         if expansion and not expansion.shown:
             found.append(Assumption("may", "the expansion makes the tensor larger"))
+        found += [] if is_note else self.repeats(hazard)
         granted = logic.both(granted, self.inputs)
         if logic.implies(granted, cond) or hazard.rule == "rnn-reflatten":
             return tuple(found)

@@ -11,6 +11,7 @@ from gradguard.autograd.tensors import Action, Argument, CallForm, Saved, Tensor
 from gradguard.autograd.tensors import Write as TapeWrite
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.frames import Binding, Site
+from gradguard.interpreter.gaps import Gap
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.rules.story import Alias, Lost, Save, Spot, Write
@@ -133,7 +134,7 @@ def describe_save(saved: Saved) -> Save | None:
     spot = spot_of(node.site)
     operand = argument_spot(node.site, saved.argument, node.called_as)
     return (
-        Save(spot, _stub_name(node.site) or node.operation, saved.what, operand, spot_of(node.builder))
+        Save(spot, _stub_name(node.site) or node.operation, saved.what, operand, spot_of(node.builder), saved.device)
         if spot
         else None
     )
@@ -141,7 +142,18 @@ def describe_save(saved: Saved) -> Save | None:
 
 def describe_lost(value: Unknown | None) -> Lost | None:
     site = users_site(value.site) if value else None
-    return Lost(value.reason, place_of(site) if site else None) if value else None
+    return Lost(f"it comes from {value.reason}", place_of(site) if site else None) if value else None
+
+
+def describe_gap(gap: Gap) -> Lost:
+    site = users_site(gap.site)
+    return Lost(gap.reason, place_of(site) if site else None, gap.kind)
+
+
+def describe_gaps(gaps: list[Gap]) -> tuple[Lost, ...]:
+    """Each once, however often its line ran."""
+    distinct = {(gap.site.node, gap.reason): gap for gap in gaps}
+    return tuple(dict.fromkeys(map(describe_gap, distinct.values())))
 
 
 class Names:

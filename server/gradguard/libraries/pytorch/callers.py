@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.machine import Machine
@@ -15,8 +15,8 @@ from gradguard.libraries.pytorch.tensors import tensors_in
 
 @dataclass
 class Calls:
+    plain: frozenset[str]  # the parameters that, with grad on, were only ever given plain data
     with_grad: bool = False  # grad mode was on in some call
-    plain: set[str] = field(default_factory=set)  # the parameters that, with grad on, were only ever given plain data
 
 
 class CallRecord:
@@ -27,10 +27,10 @@ class CallRecord:
         assert frame.function is not None
         calls = self.by_function.get(frame.function.node)
         if calls is None:
-            calls = self.by_function[frame.function.node] = Calls(plain=set(frame.names))
+            calls = self.by_function[frame.function.node] = Calls(frozenset(frame.names))
         if m.logic.meets(tape_of(m).grad_enabled, m.path):
             calls.with_grad = True
-            calls.plain = {name for name in calls.plain if _is_plain(m, frame.names[name])}
+            calls.plain = frozenset(name for name in calls.plain if _is_plain(m, frame.names[name]))
 
 
 def _is_plain(m: Machine, value: Value) -> bool:

@@ -13,7 +13,6 @@ from gradguard.interpreter.unknowns import Sample, Unknown
 from gradguard.interpreter.values import LONG, Args, Const, Series, Value, integer, is_none
 from gradguard.libraries.pytorch.modules import module_method
 from gradguard.libraries.pytorch.operations import call_named
-from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.tensors import Batch, TensorValue, fresh, operand_of
 from gradguard.libraries.shelves import Shelf, do_nothing, foreign, method
 from gradguard.limits import LIMITS
@@ -91,7 +90,7 @@ def _batches(m: Machine, loader: Instance, args: Args) -> Value:
             step = integer(batch_size) or 1
             positions = sorted({index * step, min((index + 1) * step, size) - 1})
         key = loader, "sample"
-        batch = m.side_call(key, LIMITS.sample_steps, lambda: fetch(positions), lambda: len(tape_of(m).saves))
+        batch = m.side_call(key, LIMITS.sample_steps, lambda: fetch(positions), m.libraries.training_progress)
         return batch or Batch("a batch from a dataset that was not followed", m.here())
 
     series = Series(integer(count) or 0, at, assumed=isinstance(count, Sample))

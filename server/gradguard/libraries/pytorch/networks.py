@@ -33,7 +33,7 @@ def weights_of(m: Machine, network: Unknown) -> TensorValue:
     weights = network.notes.get(_WEIGHTS)
     if not isinstance(weights, TensorValue):
         weights = network.notes[_WEIGHTS] = parameter(m, network.label)
-        weights.site = network.site or weights.site
+        weights.site, weights.lost = network.site or weights.site, network
     return weights
 
 

@@ -33,6 +33,7 @@ class TorchRun:
     version: tuple[int, int] | None
     flags_vary: bool = True  # an entry point tries each flag both ways
     inputs_need_grad: bool = True
+    is_cautious: bool = False  # what is not known may need grad
     trains: bool = False  # the entry point reaches a backward of its own
     plain_inputs: frozenset[str] = frozenset()  # arguments that callers in view only give plain data
     activations: set[str] = field(default_factory=set)  # arguments whose use shows floats, whatever their names say

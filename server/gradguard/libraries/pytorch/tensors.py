@@ -91,7 +91,9 @@ class TensorValue(Tensor, Value):
 
     def series(self, m: Machine) -> Series:
         rows = METHODS["unbind"].call(m, Args([self])).series(m)
-        rows.length = m.expected_length or count(m, self.length(m))
+        length = self.length(m)
+        rows.assumed = type(length) is not Const
+        rows.length = m.expected_length or count(m, length)
         return rows
 
     def instance_of(self, m: Machine, cls: Class) -> Cond:
@@ -164,6 +166,7 @@ def argument_tensor(m: Machine, name: str, site: Site | None) -> TensorValue:
     made.family = None if name in run_of(m).activations else priors.input_family(name)
     if made.family:
         m.gap("assumed", f"`{name}` is taken to hold no floats, going by its name")
+        _might_need_grad(m, made, f"`{name}` needs grad")
     return made
 
 
@@ -175,11 +178,19 @@ def assume_grad(m: Machine, made: Tensor) -> None:
     if made.family is None and made.node is None and not made.memory.writes:
         if priors.needs_no_grad(name) and name not in run.activations:
             m.gap("assumed", f"`{name}` is taken to need no grad, going by its name")
+            _might_need_grad(m, made, f"`{name}` needs grad")
             return
         if name not in run.assumed_inputs:
             run.assumed_inputs[name] = m.undecided("input", name)
         needs = run.assumed_inputs[name]
         made.family, made.needs, made.node = "float", needs, Node(made.site, 0, "argument", needs, [])
+
+
+def _might_need_grad(m: Machine, made: Tensor, text: str) -> None:
+    """A cautious run records what would be saved if it did. No finding rests on that, but no write is safe from it."""
+    if run_of(m).is_cautious:
+        made.needs = m.phase(TENSOR).fact(m, text, "guess")
+        made.node = Node(made.site, 0, "unknown", made.needs, [])
 
 
 def shadow_of(m: Machine, value: Unknown) -> TensorValue:
@@ -191,8 +202,6 @@ def shadow_of(m: Machine, value: Unknown) -> TensorValue:
         made = argument_tensor(m, value.label, value.site)
     else:
         made = fresh(m, value.label or "unknown")
-        if not isinstance(value, Batch):
-            m.gap("lost", value.reason)
         made.lost, made.inference, made.site = value, FALSE, value.site or made.site
         # Its graph is as old as the call that made it, so the node goes in whatever the mode is now.
         sources = [source for held in value.sources for source in tensors_in(m, held)]
@@ -203,6 +212,10 @@ def shadow_of(m: Machine, value: Unknown) -> TensorValue:
             enabled, tape.grad_enabled = tape.grad_enabled, TRUE
             tape.attach(made, tape.record("unknown", [(None, sources)]))
             tape.grad_enabled = enabled
+        if not made.needs and not isinstance(value, Batch):
+            with m.at((value.site or m.here()).node, (value.site or m.here()).frame):
+                m.gap("lost", f"a tensor comes from {value.reason}")
+            _might_need_grad(m, made, f"what comes from {value.reason} needs grad")
         if (digest := tape_of(m).digest) and sources:
             digest.hold(made, digest.computed("unknown", [sources]))
     value.notes[_SHADOW] = made

@@ -1,0 +1,199 @@
+"""Chooses launches toward a goal: the few that reach the lines of one file which no earlier launch reached."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from gradguard.analysis.entries import Entry
+from gradguard.analysis.outcomes import Outcome
+from gradguard.interpreter.outline import folded
+from gradguard.libraries import priors
+from gradguard.libraries.invocation import Alternative
+from gradguard.limits import LIMITS
+from gradguard.project.scripts import Scripts
+from gradguard.source.launch import Launch
+from gradguard.stories.forks import Turn
+
+_WORD = re.compile(r"[A-Za-z][\w-]*")
+_ASKS_FOR_HELP = frozenset(["-h", "--help", "--version"])
+_TRIES_FOR_A_HINT = 2
+
+
+class Goal(NamedTuple):
+    """A line that no launch has reached."""
+
+    path: Path
+    line: int
+    around: range  # the lines of its function
+    names: dict[str, int]  # that could select it, each with how many steps away it is
+
+
+class _Lead(NamedTuple):
+    distance: int
+    hint: Hashable  # why it may get there; a hint that fails twice is dropped
+    entry: Entry
+
+
+def entry_of(launch: Launch) -> Entry:
+    folder = None if launch.folder == launch.script.parent else launch.folder
+    return Entry(launch.script, "script", arguments=launch.arguments, folder=folder)
+
+
+def varied(entry: Entry, alternative: Alternative) -> Entry:
+    return entry._replace(arguments=entry.arguments + alternative.arguments, is_guessed=True)
+
+
+class LaunchSearch:
+    def __init__(self, scripts: Scripts, run: Callable[[Entry], Outcome]) -> None:
+        self.scripts, self.files, self._run = scripts, scripts.index.files, run
+        self.outcomes: dict[Entry, Outcome] = {}
+        self.searched: set[Path] = set()
+        self._tries = Counter[Hashable]()
+        self._lines: set[Hashable] = set()
+
+    @property
+    def steps(self) -> int:
+        return sum(outcome.steps for outcome in self.outcomes.values())
+
+    def run(self, entry: Entry) -> Outcome:
+        self._lines.add(_line(entry))
+        self.outcomes[entry] = self._run(entry)
+        return self.outcomes[entry]
+
+    def start(self, script: Path) -> None:
+        """The user's own launches, or else the script's defaults."""
+        named = [entry_of(launch) for launch in self.files.settings.launches if launch.script == script]
+        for entry in named or [Entry(script, "script")]:
+            self.run(entry)
+
+    def get_going(self, script: Path) -> None:
+        """A script may need arguments to train at all: a configuration, a subcommand, a model's name."""
+        for _ in range(LIMITS.starting_launches):
+            own = [outcome for entry, outcome in self.outcomes.items() if entry.path == script]
+            if any(outcome.trains for outcome in own):
+                return
+            entries = (entry for outcome in own[:2] for entry in self._ways_on(outcome))
+            ranked = sorted(self._untried(entries), key=lambda entry: not priors.launches_training(entry.arguments))
+            if not ranked:
+                return
+            # Launches that are written down side by side differ little, so each try takes another kind.
+            kinds = Counter(_kind(outcome.entry) for outcome in own)
+            self.run(min(ranked, key=lambda entry: kinds[_kind(entry)]))
+
+    def pursue(self, goals: Callable[[], list[Goal]]) -> None:
+        for _ in range(LIMITS.launches):
+            leads = (lead for lead in self._leads(goals()) if self._tries[lead.hint] < _TRIES_FOR_A_HINT)
+            lead = min(leads, key=lambda lead: (self._tries[lead.hint], lead.distance), default=None)
+            if lead is None or self.steps > LIMITS.launch_steps:
+                return
+            self._tries[lead.hint] += 1
+            self.run(lead.entry)
+
+    def explore(self, steps: int, first: Path) -> None:
+        """Change one option at a time, while that is cheap. Those that the file `first` tests come first."""
+        pending = list(self.outcomes.values())
+        for outcome in pending:  # it grows as it goes
+            for turn in sorted(outcome.turns, key=lambda turn: turn.place.path != first):
+                for alternative in turn.alternatives:
+                    entry = varied(outcome.entry, alternative)
+                    if self._is_new(entry) and (steps := steps - outcome.steps) >= 0:
+                        pending.append(self.run(entry))
+
+    def untried(self) -> Iterator[tuple[Turn, Alternative]]:
+        """The other ways that the launches could have gone, and that none went."""
+        tried = {(entry.path, part) for entry in self.outcomes for part in _parts(entry.arguments)}
+        for outcome in self.outcomes.values():
+            for turn in outcome.turns:
+                yield from ((turn, it) for it in turn.alternatives if (outcome.entry.path, it.arguments) not in tried)
+
+    def untried_launches(self) -> list[Entry]:
+        """Those that are written down or that select another configuration file."""
+        return self._untried(entry for outcome in self.outcomes.values() for entry in self._ways_on(outcome))
+
+    def _is_new(self, entry: Entry) -> bool:
+        return _line(entry) not in self._lines
+
+    def _untried(self, entries: Iterator[Entry]) -> list[Entry]:
+        return [entry for entry in dict.fromkeys(entries) if self._is_new(entry)]
+
+    def _ways_on(self, outcome: Outcome) -> Iterator[Entry]:
+        entry = outcome.entry
+        if not entry.arguments:
+            written = self.scripts.launches.of(entry.path)
+            yield from (entry_of(launch) for launch in written if _ASKS_FOR_HELP.isdisjoint(launch.arguments))
+        yield from (varied(entry, it) for it in outcome.alternatives if it.file or not it.arguments[0].startswith("-"))
+
+    def _leads(self, goals: list[Goal]) -> Iterator[_Lead]:
+        if not goals:
+            return
+        names: dict[str, int] = {}
+        for goal in goals:
+            for name, steps in goal.names.items():
+                names[name] = min(steps, names.get(name, steps))
+        wanted = {folded(name): distance for name, distance in names.items()}
+        # The launches that got furthest are built on first.
+        outcomes = sorted(self.outcomes.values(), key=lambda outcome: outcome.trains)[::-1]
+        for outcome in outcomes:
+            for turn in outcome.turns:
+                if (distance := _distance(turn, goals, names)) is not None:
+                    wanted.update((folded(word), distance + 1) for word in turn.constants if folded(word) not in wanted)
+                    entries = (varied(outcome.entry, it) for it in turn.alternatives)
+                    for entry in self._untried(entries):
+                        yield _Lead(distance, (turn.place, entry.arguments[len(outcome.entry.arguments) :]), entry)
+        # A word that every launch so far has held selects nothing.
+        common = frozenset.intersection(*(self._words(outcome.entry) for outcome in outcomes)) if outcomes else ()
+        for outcome in outcomes:
+            flags = (varied(outcome.entry, it) for it in outcome.alternatives)
+            for entry in self._untried(entry for entries in (self._ways_on(outcome), flags) for entry in entries):
+                words = self._words(entry) - self._words(outcome.entry) if entry.is_guessed else self._words(entry)
+                if hits := [(wanted[word], word) for word in wanted.keys() & words if word not in common]:
+                    distance, word = min(hits)
+                    yield _Lead(2 * distance + (not priors.launches_training(entry.arguments)), word, entry)
+
+    def _words(self, entry: Entry) -> frozenset[str]:
+        """Of its arguments, and of the files that they name."""
+        found = {folded(word) for argument in entry.arguments for word in _WORD.findall(argument)}
+        for argument in entry.arguments:
+            name = argument.rpartition("=")[2]
+            if "." in name[1:] and "\0" not in name:
+                path = Path(os.path.normpath((entry.folder or entry.path.parent) / name))
+                if self.files.is_inside(path, entry.path):
+                    self.searched.add(path)
+                    found |= self.files.words(path)
+        return frozenset(found)
+
+
+def _distance(turn: Turn, goals: list[Goal], names: dict[str, int]) -> int | None:
+    """How near to a goal the code is that the turn skipped."""
+    if any(turn.skips(goal.path, goal.line) for goal in goals):
+        return 0
+    if any(turn.place.path == goal.path and goal.around.start <= turn.place.line < goal.line for goal in goals):
+        return 2  # it may have returned early
+    return min((2 * names[name] + 1 for name in turn.skipped_names & names.keys()), default=None)
+
+
+def _line(entry: Entry) -> Hashable:
+    """Command lines that differ only in order are one launch."""
+    return entry.path, entry.folder, frozenset(_options(entry.arguments))
+
+
+def _options(arguments: tuple[str, ...]) -> list[tuple[str, ...]]:
+    options: list[tuple[str, ...]] = []
+    for argument in arguments:
+        if argument.startswith("-") or "=" in argument or not options:
+            options.append(())
+        options[-1] += (argument,)
+    return options
+
+
+def _parts(arguments: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    return (arguments[start:end] for start in range(len(arguments)) for end in range(start + 1, start + 4))
+
+
+def _kind(entry: Entry) -> Hashable:
+    return entry.is_guessed, frozenset(option[0] for option in _options(entry.arguments))

@@ -1,0 +1,67 @@
+"""How far each backward of a run was followed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gradguard.autograd.tensors import Backward, Tensor
+from gradguard.interpreter.frames import Frame, Site
+from gradguard.interpreter.machine import Machine
+from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.tensors import Batch
+from gradguard.rules.story import Lost
+from gradguard.source.text import Place
+from gradguard.stories.spots import describe_lost, place_of, users_site
+
+
+@dataclass(frozen=True)
+class Followed:
+    place: Place
+    models: tuple[str, ...]  # the outermost modules that its graph goes through
+    has_weights: bool  # it reaches some that were seen being made
+    gaps: tuple[Lost, ...]  # none if the whole graph is known
+
+
+def backwards_of(m: Machine) -> tuple[Followed, ...]:
+    """One for each call in the user's code that runs a backward, as the first time that it had a graph."""
+    chosen: dict[Place, Backward] = {}
+    for event in tape_of(m).backwards:
+        if (site := users_site(event.site)) and not chosen.setdefault(place := place_of(site), event).has_graph:
+            chosen[place] = event
+    return tuple(_follow(place, event) for place, event in chosen.items())
+
+
+def _follow(place: Place, event: Backward) -> Followed:
+    pending = [node for _, node in event.roots if node]
+    seen, has_weights = set(pending), False
+    gaps = [gap for root, _ in event.roots if (gap := _lost(root))]
+    models: dict[Frame, str | None] = {}
+    for node in pending:  # it grows as it goes
+        has_weights |= node.owner is not None and not getattr(node.owner, "lost", None)
+        if node.guess and (site := users_site(node.site)):
+            gaps.append(Lost(f"`{node.guess.name}` is not known, so what it saves is not", place_of(site)))
+        if node.owner is None and node.site.frame not in models:
+            models[node.site.frame] = _outermost_module(node.site)
+        for edge in node.edges:
+            if edge.node not in seen:
+                seen.add(edge.node)
+                pending.append(edge.node)
+    if not has_weights and not gaps:
+        gaps.append(Lost("no weight was seen to lead to this loss", place))
+    return Followed(place, tuple(dict.fromkeys(filter(None, models.values()))), has_weights, tuple(dict.fromkeys(gaps)))
+
+
+def _lost(root: Tensor) -> Lost | None:
+    lost = getattr(root.origin(), "lost", None)
+    return None if isinstance(lost, Batch) or root.base.node else describe_lost(lost)
+
+
+def _outermost_module(site: Site | None) -> str | None:
+    name = None
+    while site is not None:
+        function = site.frame.function
+        if function and function.owner and function.name == "forward" and site.frame.module.outline.origin != "stub":
+            receiver = next(iter(site.frame.names.values()), None)
+            name = getattr(receiver, "cls", function.owner).name
+        site = site.frame.called_from
+    return name

@@ -1,0 +1,83 @@
+"""What a run did on each line of the user's code."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gradguard.autograd.tensors import Write
+from gradguard.interpreter.frames import Site
+from gradguard.interpreter.machine import Machine
+from gradguard.libraries.pytorch.run import run_of, tape_of
+from gradguard.libraries.pytorch.tensors import Batch, Input
+from gradguard.stories.spots import users_site
+
+Line = tuple[Path, int]
+
+
+@dataclass
+class Lines:
+    """A write through a layer also counts for the lines that built the layer and set its flag."""
+
+    visited: set[Line] = field(default_factory=set)  # the functions that were called, by their first line
+    executed: set[Line] = field(default_factory=set)
+    written: set[Line] = field(default_factory=set)  # writes to tensors
+    latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
+    contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
+    without_grad: set[Line] = field(default_factory=set)
+    lost: set[Line] = field(default_factory=set)  # writes to what is not known
+    settled: set[Line] = field(default_factory=set)  # backwards, and writes whose consequences the run has seen
+
+
+def line_of(site: Site | None) -> Line | None:
+    own = users_site(site)
+    return own and (own.frame.module.outline.source.path, getattr(own.node, "lineno", 0))
+
+
+def lines_written(write: Write) -> list[Line]:
+    action = write.action
+    line = line_of(action.site)
+    return [line, *filter(None, [line_of(action.builder), line_of(action.flag)])] if line else []
+
+
+def record_lines(m: Machine, with_statements: bool, assumes_inference: bool, last_whole_backward: int) -> Lines:
+    tape, lines = tape_of(m), Lines()
+    lines.visited = {(module.outline.source.path, getattr(node, "lineno", 0)) for node, module in m.visited.items()}
+    for statement, module in m.executed.items() if with_statements else ():
+        if module.outline.origin == "project":
+            path = module.outline.source.path
+            lines.executed.update((path, line) for line in _own_lines(statement))
+    last_backward = max((event.time for event in tape.backwards if event.site), default=0)
+    known: dict[int, list[Line]] = {}
+    for write in tape.writes:
+        if (at := known.get(id(write.action))) is None:
+            at = known[id(write.action)] = lines_written(write)
+        origin = write.tensor.origin()
+        lost = getattr(origin, "lost", None)
+        is_lost = lost is not None and not isinstance(lost, Batch)
+        is_contested = bool(write.grad_enabled) and any(saved.time < write.time for saved in origin.memory.saves[:1])
+        (lines.lost if is_lost else lines.written).update(at)
+        if not write.grad_enabled and not assumes_inference:
+            lines.without_grad.update(at)
+        if is_contested:
+            lines.contested.update(at)
+        # A caller may pass the layer whose result was lost.
+        if (origin.relation == "argument" or (is_lost and origin.base.needs)) and write.grad_enabled:
+            lines.latent.update(at)
+        seen_until = last_whole_backward if is_contested else last_backward
+        if not write.grad_enabled or (not is_lost and write.time < seen_until):
+            lines.settled.update(at)
+    for site, value in run_of(m).lost_writes:
+        if line := line_of(site):
+            lines.lost.add(line)
+            lines.latent.update([line] if isinstance(value, Input) or value.sources else [])
+    lines.settled.update(filter(None, (line_of(event.site) for event in tape.backwards if event.has_graph)))
+    return lines
+
+
+def _own_lines(statement: ast.stmt) -> range:
+    """Of a compound statement, only its header."""
+    body = getattr(statement, "body", None)
+    last = max(body[0].lineno - 1, statement.lineno) if body else statement.end_lineno or statement.lineno
+    return range(statement.lineno, last + 1)
