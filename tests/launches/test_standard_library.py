@@ -63,6 +63,21 @@ def _(value):
 def _(value: list):
     return 'list'
 result = [kind(1), kind('a'), kind([])]""",
+    "re": r"""
+import re
+found = re.compile(r'(?P<kind>[a-z]+)_(\d+)', re.I).match('Res_50')
+result = [found['kind'], found.groups(), re.split(r'(\d.*)', 'k3'), re.sub('_', '-', 'a_b'), re.search('x', 'a')]""",
+    "inspect": """
+import dataclasses, inspect, operator, pydoc
+class Net:
+    def __init__(self, width, *, depth=2, **others): ...
+@dataclasses.dataclass
+class Options:
+    width: int = 1
+found = inspect.signature(Net).parameters
+result = [list(found), found['depth'].default, found['width'].default is inspect.Parameter.empty, inspect.isclass(Net),
+          inspect.getfullargspec(Net.__init__).args, [field.name for field in dataclasses.fields(Options)],
+          operator.attrgetter('wide_arch.WIDTH')(__import__('zoo.wide_arch')), pydoc.locate('zoo.thin_arch.WIDTH')]""",
     "runpy": "result = runpy.run_path('conf/a.py')['model']",
     "relative import": "result = importlib.import_module('.wide_arch', package='zoo').WIDTH",
     "import by path": """
@@ -125,3 +140,8 @@ def test_nothing_outside_the_project_is_read(tmp_path):
     (tmp_path / "c.json").write_text("{}")
     outcome = interpret(tmp_path / "project", {"main.py": "import json\nresult = json.load(open('../c.json'))"})
     assert outcome.gaps == ["`../c.json` is not in the project"]
+
+
+def test_a_pattern_that_could_run_long_is_not_tried(tmp_path):
+    outcome = interpret(tmp_path, {"main.py": "import re\nresult = re.match('(a+)+$', 'a' * 100 + 'b')"})
+    assert isinstance(outcome.value, Unknown)

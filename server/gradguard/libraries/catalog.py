@@ -19,6 +19,7 @@ from gradguard.interpreter.unknowns import Unknown, label_of
 from gradguard.interpreter.values import Args, Const, Value, is_none
 from gradguard.libraries import priors
 from gradguard.libraries.invocation import Invocation
+from gradguard.libraries.overlays import overlaid
 from gradguard.libraries.python.containers import container_attribute
 from gradguard.libraries.python.reflection import builtin
 from gradguard.libraries.python.texts import text_attribute
@@ -27,7 +28,7 @@ from gradguard.libraries.pytorch.callers import CallRecord
 from gradguard.libraries.pytorch.namespace import NN, OPTIM, TORCH
 from gradguard.libraries.pytorch.run import TorchRun
 from gradguard.libraries.pytorch.tensors import Likely, promote, tensors_in
-from gradguard.libraries.registry import HARMLESS, MODELLED, STUBBED
+from gradguard.libraries.registry import HARMLESS, MODELLED, OVERLAID, STUBBED
 from gradguard.libraries.shelves import Shelf
 from gradguard.libraries.stub_modules import stub
 from gradguard.limits import LIMITS
@@ -53,11 +54,13 @@ class Catalog:
     def models(self, name: str, installed: bool = False) -> bool:
         if name in ("torch", "builtins"):
             return True
-        return installed and (name in MODELLED or name in STUBBED or name in HARMLESS)
+        return installed and (name in MODELLED or name in STUBBED or name in OVERLAID or name in HARMLESS)
 
     def module(self, m: Machine, name: str) -> Value:
         if name in STUBBED:
             return stub(m, STUBBED[name])
+        if name in OVERLAID:
+            return overlaid(m, name, OVERLAID[name])
         if name in MODELLED or name in HARMLESS:
             return MODELLED.get(name) or Shelf(name)
         unknown = m.unknown("a module that was not found")

@@ -15,7 +15,6 @@ from gradguard.libraries.command_lines.argparse_model import converter, listed_c
 from gradguard.libraries.command_lines.grammar import Match, Parameter
 from gradguard.libraries.command_lines.signatures import (
     Slot,
-    function_of,
     parameter_for,
     slots_of,
     subscripts,
@@ -215,8 +214,7 @@ TYPER.function("run")(lambda m, args: _typer(args.at(0)).call(m, Args([])))
 
 
 def _annotated(m: Machine, function: Value) -> list[Parameter]:
-    slots = slots_of(m, function) if function_of(m, function) else []
-    return [_typer_parameter(m, slot) for slot in slots]
+    return [_typer_parameter(m, slot) for slot in slots_of(m, function)]
 
 
 def _typer_parameter(m: Machine, slot: Slot) -> Parameter:

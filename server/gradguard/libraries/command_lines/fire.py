@@ -9,7 +9,8 @@ from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.values import NO, NONE, YES, Args, Const, Value, constant, is_none
 from gradguard.libraries.command_lines import grammar
 from gradguard.libraries.command_lines.grammar import Parameter
-from gradguard.libraries.command_lines.signatures import function_of, slots_of, spellings, to_literal
+from gradguard.libraries.command_lines.signatures import slots_of, spellings, to_literal
+from gradguard.libraries.python.inspection import function_of
 from gradguard.libraries.shelves import Shelf
 
 FIRE = Shelf("fire")

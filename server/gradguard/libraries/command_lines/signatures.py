@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gradguard.interpreter.frames import Frame
-from gradguard.interpreter.functions import Function
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.unknowns import label_of
@@ -16,6 +15,7 @@ from gradguard.interpreter.values import NO, NONE, YES, Args, Bound, Const, Valu
 from gradguard.libraries.command_lines.grammar import Parameter
 from gradguard.libraries.configuration.yacs import decoded
 from gradguard.libraries.python.constants import text_of, to_value
+from gradguard.libraries.python.inspection import function_of
 from gradguard.libraries.python.paths import PATH
 from gradguard.libraries.python.records import DATACLASS_CONSTRUCTOR, Field, field_names, field_value
 
@@ -31,6 +31,10 @@ class Slot(NamedTuple):
     scope: Frame
     default: Value | None
     metadata: Value | None = None
+
+    @property
+    def spelled(self) -> str:
+        return ast.unparse(self.annotation) if self.annotation else ""
 
     def types(self) -> list[ast.expr]:
         """What the annotation allows, with `Optional`, unions and `Annotated` opened."""
@@ -58,14 +62,6 @@ def _opened(annotation: ast.expr) -> Iterator[ast.expr]:
 def subscripts(annotation: ast.expr) -> list[ast.expr]:
     inner = annotation.slice if isinstance(annotation, ast.Subscript) else ast.Tuple([], ast.Load())
     return inner.elts if isinstance(inner, ast.Tuple) else [inner]
-
-
-def function_of(m: Machine, target: Value) -> Function | None:
-    inner = (target.lookup(m, "__init__") or NONE) if isinstance(target, Class) else target
-    inner = inner.function if isinstance(inner, Bound) else inner
-    while isinstance(inner, Function) and inner.wraps:
-        inner = inner.wraps
-    return inner if isinstance(inner, Function) else None
 
 
 def slots_of(m: Machine, target: Value) -> list[Slot]:

@@ -194,8 +194,11 @@ def as_dictionary(m: Machine, value: Value, depth: int = 0) -> Value:
     return value
 
 
-def node_method(cls: Class, *names: str) -> Callable[[Callable[[Machine, Node, Args], Value | None]], object]:
-    def register(code: Callable[[Machine, Node, Args], Value | None]) -> object:
+NodeCode = Callable[[Machine, Node, Args], Value | None]
+
+
+def node_method(cls: Class, *names: str) -> Callable[[NodeCode], NodeCode]:
+    def register(code: NodeCode) -> NodeCode:
         def run(m: Machine, args: Args) -> Value:
             node = args.at(0)
             return (code(m, node, args.after(1)) or NONE) if isinstance(node, Node) else foreign()

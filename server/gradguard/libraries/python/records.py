@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import ast
 
-from gradguard.interpreter.choices import boolean
+from gradguard.interpreter.choices import Choice, boolean
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.sequences import Sequence, items_of, tuple_of
-from gradguard.interpreter.unknowns import label_of
+from gradguard.interpreter.unknowns import Unknown, label_of
 from gradguard.interpreter.values import NONE, Args, Const, Lazy, Method, Native, Value, constant, is_none
 from gradguard.libraries.python.containers import TUPLE
 from gradguard.libraries.shelves import Shelf, method
@@ -103,6 +103,29 @@ def _replace(m: Machine, args: Args) -> Value:
     if not isinstance(old, Instance):
         return m.unknown("a copy of an unknown record", sources=tuple(args.values()))
     return old.cls.call(m, Args([], {name: old.attribute(m, name) for name in field_names(m, old.cls)} | args.keywords))
+
+
+def _record_class(m: Machine, value: Value) -> Class | None:
+    cls = value.cls if isinstance(value, Instance) else value
+    return cls if isinstance(cls, Class) and cls.lookup(m, "__match_args__") else None
+
+
+@DATACLASSES.function("is_dataclass")
+def _is_dataclass(m: Machine, args: Args) -> Value:
+    is_known = not isinstance(args.at(0), (Unknown, Choice))
+    return Const(_record_class(m, args.at(0)) is not None) if is_known else m.plain()
+
+
+@DATACLASSES.function("fields")
+def _fields(m: Machine, args: Args) -> Value:
+    cls = _record_class(m, args.at(0))
+    if cls is None:
+        return m.plain()
+    described = [m.plain() for _ in field_names(m, cls)]
+    for field, name in zip(described, field_names(m, cls), strict=True):
+        field.notes["name"] = Const(name)
+        field.notes["default"] = field_value(m, cls, name) or m.plain()
+    return tuple_of(m, *described)
 
 
 @DATACLASSES.function("asdict")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections.abc
 import math
+from collections.abc import Callable
 from types import FunctionType, NoneType
 
 from gradguard.interpreter.choices import Choice, choose, either_value
@@ -12,15 +13,18 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Class, Instance, Wrapped
 from gradguard.interpreter.operators import augmented, binary
-from gradguard.interpreter.sequences import Sequence, Stream, entries_of, items_of, sequence
+from gradguard.interpreter.sequences import Sequence, Stream, entries_of, items_of, sequence, tuple_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NO, NONE, Args, Bound, Const, Method, Native, Value, constant, integer
+from gradguard.libraries.python.constants import fold, text_of
 from gradguard.libraries.python.containers import DEQUE, DICT, LIST, TUPLE
 from gradguard.libraries.python.contexts import CONTEXTLIB
 from gradguard.libraries.python.evaluation import AST, IMPORTLIB, RUNPY, LoadedModules
 from gradguard.libraries.python.files import CODECS, IO, SHUTIL, open_file
+from gradguard.libraries.python.inspection import INSPECT, PYDOC
 from gradguard.libraries.python.iteration import BUILTINS, ITERTOOLS, make_range, one_of, reduced
 from gradguard.libraries.python.paths import GLOB, OS, PATHLIB, PKGUTIL
+from gradguard.libraries.python.patterns import RE
 from gradguard.libraries.python.process import argv, environment_attribute
 from gradguard.libraries.python.records import (
     DATACLASSES,
@@ -29,11 +33,11 @@ from gradguard.libraries.python.records import (
     NAMESPACE,
     named_tuple,
 )
-from gradguard.libraries.python.reflection import leave
+from gradguard.libraries.python.reflection import get_attribute, leave
 from gradguard.libraries.shelves import Shelf, as_decorator, do_nothing, first_argument, foreign
 
 SHELVES = {shelf.name: shelf for shelf in (BUILTINS, ITERTOOLS, DATACLASSES, ENUM, CONTEXTLIB, AST, IMPORTLIB, RUNPY)}
-SHELVES.update({shelf.name: shelf for shelf in (OS, PATHLIB, GLOB, PKGUTIL, IO, CODECS, SHUTIL)})
+SHELVES.update({shelf.name: shelf for shelf in (OS, PATHLIB, GLOB, PKGUTIL, IO, CODECS, SHUTIL, RE, INSPECT, PYDOC)})
 BUILTINS.function("open")(open_file)
 OS.fallback = environment_attribute
 
@@ -208,6 +212,38 @@ OPERATOR = _shelf("operator")
 for _name in ("add", "sub", "mul", "truediv", "matmul", "pow"):
     OPERATOR.function(_name)(lambda m, args, name=_name: binary(m, name, args.at(0), args.at(1)))  # type: ignore[misc]
     OPERATOR.function("i" + _name)(lambda m, args, name=_name: augmented(m, name, args.at(0), args.at(1)))  # type: ignore[misc]
+
+OPERATOR.function("getitem")(lambda m, args: args.at(0).item(m, args.at(1)))
+
+
+def _getter(read: Callable[[Machine, Value, Value], Value]) -> Native:
+    def make(m: Machine, keys: Args) -> Value:
+        def get(m: Machine, args: Args) -> Value:
+            found = [read(m, args.at(0), key) for key in keys.positional]
+            return found[0] if len(found) == 1 else tuple_of(m, *found)
+
+        return Native(get)
+
+    return Native(make)
+
+
+def _dotted_attribute(m: Machine, owner: Value, name: Value) -> Value:
+    text = text_of(name)
+    for part in map(Const, text.split(".")) if text else [name]:
+        owner = get_attribute(m, Args([owner, part]))
+    return owner
+
+
+OPERATOR.members.update(
+    itemgetter=_getter(lambda m, owner, key: owner.item(m, key)), attrgetter=_getter(_dotted_attribute)
+)
+
+
+def _truth_of_text(m: Machine, args: Args) -> Value:
+    return fold(m, lambda text: int(text.lower() in ("y", "yes", "t", "true", "on", "1")), args) or foreign()
+
+
+_shelf("distutils").child("util").function("strtobool")(_truth_of_text)
 
 MATH = _shelf("math")
 MATH.members.update(pi=Const(math.pi), e=Const(math.e), inf=Const(math.inf))

@@ -4,13 +4,14 @@ import logging
 import sys
 from contextlib import contextmanager
 
+import _gradguard
 import lightning as package
 import torch
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import DataLoader, default_collate
 
 pytorch = fabric = core = module = datamodule = trainer = callbacks = callback = utilities = package
-early_stopping = model_checkpoint = lr_monitor = progress = package
+early_stopping = model_checkpoint = lr_monitor = progress = cli = package
 
 
 def _nothing(*args, **kwargs) -> None:
@@ -435,3 +436,39 @@ class Fabric(_Runner):
 
     def backward(self, tensor, *args, model=None, **kwargs) -> None:
         tensor.backward(*args, **kwargs)
+
+
+class LightningCLI:
+    add_arguments_to_parser = before_instantiate_classes = after_instantiate_classes = _nothing
+    before_fit = after_fit = _nothing
+
+    def __init__(
+        self,
+        model_class=None,
+        datamodule_class=None,
+        *others,
+        trainer_class=Trainer,
+        trainer_defaults=None,
+        parser_kwargs=None,
+        args=None,
+        run=True,
+        **options,
+    ):
+        parser = parser_kwargs or {}
+        files = parser.get("fit", parser).get("default_config_files", [])
+        self.subcommand, self.config = _gradguard.parse_settings(args, files, run, model_class)
+        self.model = _gradguard.construct(model_class, self.config.get("model", {}))
+        has_data = datamodule_class is not None or "data" in self.config
+        self.datamodule = _gradguard.construct(datamodule_class, self.config.get("data", {})) if has_data else None
+        self.trainer = _gradguard.construct(
+            trainer_class, {**(trainer_defaults or {}), **self.config.get("trainer", {})}
+        )
+        if "optimizer" in list(self.config):
+            optimizer = _gradguard.construct(None, self.config["optimizer"], self.model.parameters())
+            self.model.configure_optimizers = lambda: optimizer
+        if run and self.subcommand == "fit":
+            self.before_fit()
+            self.trainer.fit(self.model, datamodule=self.datamodule)
+            self.after_fit()
+        elif run:
+            getattr(self.trainer, self.subcommand)(self.model, datamodule=self.datamodule)
