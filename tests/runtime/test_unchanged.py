@@ -89,6 +89,33 @@ PROGRAMS = {
         print(pickle.loads(pickle.dumps(net))(w)[0].tolist())
         with torch.no_grad():
             torch.utils.swap_tensors(w.add_(1), torch.ones(2))
+        torch.utils.swap_tensors(nn.Parameter(torch.ones(2)).data, torch.zeros(2))
+    """,
+    "attention that is traced, subclassed or mixed in": """
+        class Shifted(nn.Module):
+            def __call__(self, *args, **kwargs):
+                return super().__call__(*args, **kwargs) + 1
+        class Numbered(nn.TransformerEncoderLayer, Shifted):
+            def forward(self, x, layer):
+                return super().forward(x) + layer
+        print(Numbered(4, 2, 8).eval()(w, layer=1).tolist())
+        print(torch.fx.symbolic_trace(nn.Sequential(nn.TransformerEncoderLayer(4, 2, 8)).eval()).graph)
+    """,
+    "a dispatch mode sees only the program's operations": """
+        from torch.utils._python_dispatch import TorchDispatchMode
+        class Logged(TorchDispatchMode):
+            def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+                print(func)
+                return func(*args, **(kwargs or {}))
+        with Logged():
+            (w * 2).relu_().sum().backward()
+    """,
+    "the engine is called by keyword": """
+        torch.autograd.Variable._execution_engine.run_backward(
+            (w.exp(),), grad_tensors=(torch.ones(4, 4),), keep_graph=False, create_graph=False,
+            inputs=(), allow_unreachable=True, accumulate_grad=True,
+        )
+        print(w.grad)
     """,
 }
 

@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from gradguard.runtime import graph
 from gradguard.runtime.report import Reporter
-from gradguard.runtime.silent import SilentWrites
+from gradguard.runtime.silent import SilentWrites, is_intercepted
 from gradguard.runtime.stacks import capture, stand_in
 from gradguard.runtime.writes import WriteLog, base_of, site_of
 
@@ -35,8 +35,12 @@ class Recorder:
 
     def __init__(self, silent_writes: bool) -> None:
         self.log, self.reporter = WriteLog(), Reporter()
-        self.silent = SilentWrites(self.reporter) if silent_writes else None
+        self._silent = SilentWrites(self.reporter) if silent_writes else None
         self.active = True
+
+    @property
+    def silent(self) -> SilentWrites | None:
+        return None if self._silent is None or is_intercepted() else self._silent
 
     def call(self, function: Any, args: Any, kwargs: dict[str, Any], frame: FrameType) -> Any:
         if not self.active or is_being_traced():

@@ -24,10 +24,10 @@ class WatchedEngine:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._engine, name)
 
-    def run_backward(self, roots: Any, gradients: Any, retain_graph: bool, *args: Any, **kwargs: Any) -> Any:
-        backward = _Backward(self._recorder, capture(sys._getframe(1)), retain_graph)
+    def run_backward(self, tensors: Any, grad_tensors: Any, keep_graph: bool, *args: Any, **kwargs: Any) -> Any:
+        backward = _Backward(self._recorder, capture(sys._getframe(1)), keep_graph)
         with unobserved():
-            consumers = graph.walk(map(_root_node, roots))
+            consumers = graph.walk(map(_root_node, tensors))
             if self._recorder.silent:
                 self._recorder.silent.before_call()
         hooks = [
@@ -38,7 +38,7 @@ class WatchedEngine:
         try:
             # Hooks, custom backwards and the second forward of `checkpoint` can write too.
             with modes.switched(self._mode):
-                return self._engine.run_backward(roots, gradients, retain_graph, *args, **kwargs)
+                return self._engine.run_backward(tensors, grad_tensors, keep_graph, *args, **kwargs)
         except RuntimeError as error:
             try:
                 backward.explain(error, consumers)

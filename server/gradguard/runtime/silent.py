@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 import torch
 from torch import Tensor
+from torch.utils import _python_dispatch
 
 from gradguard.runtime import graph
 from gradguard.runtime.diagnosis import save_event, write_event
@@ -137,7 +138,7 @@ class SilentWrites:
     def _trace(self, frame: FrameType, event: str, _: object) -> Any:
         if not _is_users(frame):
             return None
-        if self._exposed.held or self._unfinished:
+        if (self._exposed.held or self._unfinished) and not is_intercepted():
             with torch._C.DisableTorchFunction():
                 self.before_call()
                 for snapshot in self._exposed:
@@ -145,6 +146,11 @@ class SilentWrites:
                         snapshot.write = Event("written at", self._last_line, "through NumPy or a pointer", True)
         self._last_line = capture(frame.f_back if event == "return" else frame)
         return self._trace
+
+
+def is_intercepted() -> bool:
+    """A dispatch mode, such as a tracer or a FLOP counter, would take the copying for a part of the program."""
+    return bool(_python_dispatch.is_in_torch_dispatch_mode())
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import wraps
 from typing import Any
 
 import torch
@@ -50,10 +51,12 @@ def installed(*, silent_writes: bool) -> Iterator[None]:
         replace(FunctionCtx, "mark_dirty", _mark_dirty(recorder))
         replace(torch._C, "_increment_version", _increment_version(recorder))
         replace(threading.Thread, "start", _start_thread(mode))
+        if hasattr(torch.utils, "swap_tensors"):
+            replace(torch.utils, "swap_tensors", _swap_tensors(recorder))
         if not _modes_see_item_assignment():
             replace(torch.Tensor, "__setitem__", _set_item)
         for layer in _LAYERS_WITH_A_FAST_PATH:
-            replace(layer, "__call__", _call_with_fast_path)
+            replace(layer, "__call__", _call_with_fast_path(layer))
         stack.enter_context(nn.modules.module.register_module_module_registration_hook(_on_attachment))
         stack.enter_context(register_optimizer_step_pre_hook(steps.before))
         stack.enter_context(register_optimizer_step_post_hook(steps.after))
@@ -88,14 +91,37 @@ def _on_attachment(parent: nn.Module, name: str, layer: nn.Module) -> None:
     note_attachment(layer, name, sys._getframe(1))
 
 
-def _call_with_fast_path(layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
-    call = nn.Module.__call__
-    if not (layer.training or is_dynamo_compiling()):
-        with modes.switched(None):
-            operands = (*args, *kwargs.values(), *layer.parameters())
-            if not (torch.is_grad_enabled() and any(getattr(value, "requires_grad", False) for value in operands)):
-                return call(layer, *args, **kwargs)
-    return call(layer, *args, **kwargs)
+def _call_with_fast_path(cls: type[nn.Module]) -> Callable[..., Any]:
+    def call(layer: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        if is_dynamo_compiling():
+            return nn.Module.__call__(layer, *args, **kwargs)
+        inherited: Any = super(cls, layer).__call__  # type: ignore[arg-type]
+        if not layer.training:
+            with modes.switched(None):
+                if not (torch.is_grad_enabled() and _need_grad(*args, *kwargs.values(), *layer.parameters())):
+                    return inherited(*args, **kwargs)
+        return inherited(*args, **kwargs)
+
+    return call
+
+
+def _need_grad(*values: object) -> bool:
+    """Only tensors are asked: a tracer's proxy would record the question."""
+    with unobserved():
+        return any(isinstance(value, torch.Tensor) and value.requires_grad for value in values)
+
+
+def _swap_tensors(recorder: Recorder) -> Callable[..., None]:
+    """It refuses a tensor to which there is a weak reference."""
+    original = torch.utils.swap_tensors
+
+    @wraps(original)
+    def swap_tensors(t1: torch.Tensor, t2: torch.Tensor) -> None:
+        recorder.log.forget_data_alias(t1)
+        recorder.log.forget_data_alias(t2)
+        original(t1, t2)
+
+    return swap_tensors
 
 
 def _save_for_backward(recorder: Recorder) -> Callable[..., None]:

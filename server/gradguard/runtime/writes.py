@@ -114,6 +114,9 @@ class WriteLog:
         """`x.data` has the storage of `x` and a counter of its own."""
         self._data_aliases[id(tensor)] = tensor
 
+    def forget_data_alias(self, tensor: Tensor) -> None:
+        self._data_aliases.pop(id(tensor), None)
+
     def counter(self, tensor: Tensor) -> int:
         identity = id(base_of(tensor))
         return DATA_ALIAS if identity in self._data_aliases else identity
