@@ -95,7 +95,7 @@ def _call_with_fast_path(cls: type[nn.Module]) -> Callable[..., Any]:
     def call(layer: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if is_dynamo_compiling():
             return nn.Module.__call__(layer, *args, **kwargs)
-        inherited: Any = super(cls, layer).__call__  # type: ignore[arg-type]
+        inherited: Any = super(cls, layer).__call__  # type: ignore[misc]
         if not layer.training:
             with modes.switched(None):
                 if not (torch.is_grad_enabled() and _need_grad(*args, *kwargs.values(), *layer.parameters())):
@@ -113,7 +113,7 @@ def _need_grad(*values: object) -> bool:
 
 def _swap_tensors(recorder: Recorder) -> Callable[..., None]:
     """It refuses a tensor to which there is a weak reference."""
-    original = torch.utils.swap_tensors
+    original: Any = torch.utils.swap_tensors
 
     @wraps(original)
     def swap_tensors(t1: torch.Tensor, t2: torch.Tensor) -> None:
