@@ -103,11 +103,14 @@ class Words:
         if same_line and write and not save.builder and save.operation.rstrip("_") == write.operation.rstrip("_"):
             return f"{self.written(story)}, which this same operation saved for backward"
         spot = save.builder if same_line and save.builder else save.spot
+        device = _DEVICES.get(save.device or "", "")
         if save.what == "result":
-            return f"the result of {self.at(spot)}, which {self.saver(save)} saved for backward"
+            return f"the result of {self.at(spot)}, which {self.saver(save)} saved for backward{device}"
+        if story.aliases and story.aliases[-1].relation == "buffer" and save.builder and not save.operand:
+            return f"the buffer {self.code(save.what)} of {self.at(save.builder)}, which it saved for backward{device}"
         name = self.written(story, self.code(save.operand.code) if save.operand else "its input")
         role = f" as its {self.prose(save.what)}" if save.what in _ROLES else ""
-        return f"{name}, which {self.at(spot)} saved{role} for backward"
+        return f"{name}, which {self.at(spot)} saved{role} for backward{device}"
 
     def weights(self, story: Story) -> str:
         return f"the weights of {self.code(story.network)}" if story.network else "the weights"
@@ -154,6 +157,7 @@ _OPERATORS = {
     "__getitem__": "the indexing",
     "__setitem__": "the assignment",
 }
+_DEVICES = {"cuda": " (on CUDA, though not on the CPU)", "cpu": " (on the CPU, though not on CUDA)"}
 _ROLES = {"weight", *NO_GRADIENT}
 _RELATIONS = {
     "view": "a view made by {code} ({where})",
