@@ -11,8 +11,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
+from gradguard.analysis.holders import Holder, holders
 from gradguard.autograd.digest import Digest
 from gradguard.autograd.tensors import Operand, Tensor
 from gradguard.interpreter.choices import Choice
@@ -47,6 +49,7 @@ class Reading:
     flows: int = 0
     dtypes: set[str | None] = field(default_factory=set)
     was_unknown: bool = False
+    had_graph: bool = False
 
 
 class Tracing(Interpreter):
@@ -55,6 +58,10 @@ class Tracing(Interpreter):
         self.readings: dict[ast.AST, Reading] = {}  # a function's is of the objects that it was handed, as it left them
         self.effects: dict[ast.AST, Reading] = {}  # by function: the tensors that it was handed, as it left them
         self.skipped: dict[ast.AST, dict[Tensor, None]] = defaultdict(dict)  # what names in code that did not run held
+        self.holders: dict[tuple[Path, int], dict[Holder, None]] = defaultdict(dict)  # at each training loop's end
+        self.readers: dict[Tensor, set[ast.AST]] = defaultdict(
+            set
+        )  # the expressions that gave each tensor with a graph
         self._asked: dict[ast.AST, str] = {}  # the attribute that is taken of an expression
         self._unread: dict[ast.stmt, list[ast.expr]] = {}
         self._claimed: set[ast.expr] = set()
@@ -74,7 +81,7 @@ class Tracing(Interpreter):
         if self.path and not isinstance(value, Const):
             attribute = self._asked.get(node)
             if attribute is None or not isinstance(value, Instance):
-                self._note(reading, value, attribute)
+                self._note(node, reading, value, attribute)
         return value
 
     def block(self, statements: list[ast.stmt]) -> None:
@@ -93,10 +100,15 @@ class Tracing(Interpreter):
         self.switch(left)
 
     def _run(self, statements: list[ast.stmt]) -> None:
+        backwards = len(self.digest.passes)
         for statement in statements:
             super().block([statement])
             if not isinstance(statement, _DEFINITIONS):
                 self._note_skipped(statement)
+        loop = self.loop_pass.loop if self.loop_pass else None
+        if loop and statements is getattr(loop, "body", None) and len(self.digest.passes) > backwards:
+            line = self.frame.module.outline.source.path, getattr(loop, "lineno", 0)
+            self.holders[line].update(dict.fromkeys(holders(self.frame)))
         # Code that was not followed may call a function at any time after it is defined.
         for statement in statements:
             if isinstance(statement, _DEFINITIONS):
@@ -115,14 +127,18 @@ class Tracing(Interpreter):
     def _reading(self, readings: dict[ast.AST, Reading], node: ast.AST) -> Reading:
         return readings.get(node) or readings.setdefault(node, Reading(self.frame.module))
 
-    def _note(self, reading: Reading, value: Value, attribute: str | None) -> None:
+    def _note(self, node: ast.expr, reading: Reading, value: Value, attribute: str | None) -> None:
         held = [found for found in self._held(value) if self.logic.meets(found[0], self.path)]
         reading.was_unknown |= any(isinstance(part, Unknown) for _, part in held)
         operand = _tensors(held)
         if isinstance(value, (TensorValue, Choice, Unknown)):
             reading.dtypes.update(name for _, tensor in operand for name in dtypes_of(tensor))
+            for _, tensor in operand:
+                if tensor.base.needs:
+                    self.readers[tensor].add(node)
         if attribute in _MEASURES:
             operand = [found for found in operand if _was_reshaped(found[1])]
+        reading.had_graph |= any(tensor.base.needs and not tensor.base.leaf for _, tensor in operand)
         self._mix(reading, operand)
         if attribute in _IDENTIFIES:
             numbers = (self._identities.setdefault(tensor, len(self._identities)) for _, tensor in operand)

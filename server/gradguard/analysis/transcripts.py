@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from gradguard.analysis.entries import Start
+from gradguard.analysis.holders import Holder
 from gradguard.analysis.tracing import Reading, Tracing, dtypes_of
 from gradguard.autograd.flows import LeafWrite
+from gradguard.autograd.lessons import Lesson, Lessons
 from gradguard.autograd.tensors import Tensor
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.frames import Site
@@ -30,12 +33,13 @@ class Read(NamedTuple):
     flows: int = 0
     dtypes: frozenset[str | None] = frozenset()
     was_unknown: bool = False
+    had_graph: bool = False
 
 
 class LeafUse(NamedTuple):
     """What the writes to leaves on one line have in common."""
 
-    is_trained: bool  # a parameter, or a leaf that is updated from its gradient
+    is_trained: bool  # a parameter, or a leaf that has a gradient
     takes_in_graph: bool
 
 
@@ -52,8 +56,17 @@ class Transcript:
     written: dict[Line, frozenset[str | None]] = field(default_factory=dict)  # the dtypes of each line's targets
     lost_writes: frozenset[Line] = frozenset()  # to values that may be tensors
     leaf_writes: dict[Line, LeafUse] = field(default_factory=dict)
+    refused: frozenset[Line] = frozenset()  # the writes that PyTorch would not allow
     alternatives: tuple[tuple[str, ...], ...] = ()  # other arguments that the script would accept
     steps: int = 0
+    lessons: tuple[Lesson, ...] = ()  # one for each backward
+    teachers: dict[int, frozenset[str]] = field(default_factory=dict)  # the backwards that each leaf's steps used
+    leaves: int = 0  # how many were made
+    optimizers: int = 0
+    holders: dict[Line, tuple[Holder, ...]] = field(default_factory=dict)  # of graphs, at each training loop's end
+    # By a backward's line: where its loss takes in a faulty graph that trains only other weights.
+    # Each is a choice of expressions, from the outermost call inwards.
+    foreign: dict[Line, dict[tuple[tuple[Path, Span], ...], None]] = field(default_factory=dict)
 
 
 def span_of(node: ast.AST) -> Span:
@@ -76,6 +89,7 @@ def transcript_of(start: Start) -> Transcript:
     for hazard in tape.hazards:
         if hazard.rule == "out-argument" and hazard.write:
             written[_line(hazard.write.action.site)] |= frozenset(dtypes_of(hazard.write.tensor))
+    lessons = Lessons(digest.passes, tape.writes, digest.identity)
     return Transcript(
         _by_span(m.readings),
         _by_span(m.effects),
@@ -87,15 +101,22 @@ def transcript_of(start: Start) -> Transcript:
         dict(written),
         frozenset(_line(site) for site, _ in run_of(m).lost_writes),
         _leaf_uses(m),
+        frozenset(_line(each.write.action.site) for each in tape.hazards if each.write and not each.backward),
         tuple(alternative.arguments for alternative in invocation_of(m).alternatives),
         m.steps,
+        lessons.each(),
+        lessons.teachers(),
+        digest.leaves,
+        len({write.action.builder for write in tape.writes if write.action.form == "step"}),
+        {line: tuple(found) for line, found in m.holders.items()},
+        _foreign(m, lessons),
     )
 
 
 def _by_span(readings: dict[ast.AST, Reading]) -> dict[Path, dict[Span, Read]]:
     found: dict[Path, dict[Span, Read]] = defaultdict(dict)
     for node, each in readings.items():
-        read = Read(each.values, each.flows, frozenset(each.dtypes), each.was_unknown)
+        read = Read(each.values, each.flows, frozenset(each.dtypes), each.was_unknown, each.had_graph)
         found[each.module.outline.source.path][span_of(node)] = read
     return dict(found)
 
@@ -125,10 +146,7 @@ def _leaf_variables(m: Tracing) -> frozenset[str]:
 
 def _leaf_uses(m: Tracing) -> dict[Line, LeafUse]:
     def is_trained(each: LeafWrite) -> bool:
-        leaf = each.write.tensor.base
-        later = (write for write in leaf.memory.writes if write.time > each.write.time)
-        is_updated = bool(leaf.has_grad) and any(not write.grad_enabled for write in later)
-        return each.had_gradient or is_updated or getattr(leaf, "is_parameter", False)
+        return each.had_gradient or getattr(each.write.tensor.base, "is_parameter", False)
 
     uses: dict[Line, LeafUse] = {}
     for each in m.digest.flows.leaf_writes:
@@ -136,6 +154,28 @@ def _leaf_uses(m: Tracing) -> dict[Line, LeafUse]:
         earlier = uses.get(line, LeafUse(True, False))
         uses[line] = LeafUse(earlier.is_trained and is_trained(each), earlier.takes_in_graph or each.takes_in_graph)
     return uses
+
+
+def _foreign(m: Tracing, lessons: Lessons) -> dict[Line, dict[tuple[tuple[Path, Span], ...], None]]:
+    found: dict[Line, dict[tuple[tuple[Path, Span], ...], None]] = defaultdict(dict)
+    faulty = {hazard.node for hazard in tape_of(m).hazards if hazard.node}
+    for backward, node, edge in lessons.foreign_edges(faulty) if faulty else ():
+        readers = m.readers.get(edge.tensor, ())
+        choices = [
+            (site.frame.module.outline.source.path, span_of(part))
+            for site in reversed(list(_stack(node.site)))
+            for part in ast.walk(site.node)
+            if part in readers and isinstance(site.node, ast.expr | ast.AugAssign | ast.Assign)
+        ]
+        if choices:
+            found[_line(backward.site)][tuple(choices)] = None
+    return dict(found)
+
+
+def _stack(site: Site | None) -> Iterator[Site]:
+    while site is not None:
+        yield site
+        site = site.frame.called_from
 
 
 def _line(site: Site) -> Line:

@@ -146,7 +146,7 @@ class Trials:
                 yield Entry(path, "script")
         for entry, outcome in list(ran.items()):
             for arguments in outcome.transcript.alternatives:
-                yield entry._replace(arguments=entry.arguments + arguments)
+                yield entry._replace(arguments=entry.arguments + arguments, is_guessed=True)
 
 
 def _entry_for(definition: Definition) -> Entry:

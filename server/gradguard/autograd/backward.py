@@ -44,11 +44,13 @@ class Walk:
         self.event = Backward(site, tape.tick(), retains)
         tape.backwards.append(self.event)
         self.wanted = None if inputs is None else {tensor.base.node for _, tensor in inputs}
+        self.inputs = None if accumulate else inputs
         self.reach: dict[Node, Cond] = {}
         self.came_by: dict[Node, tuple[Node | None, Edge]] = {}
         self.joins: set[Node] = set()  # reached along several edges
         self.doubted: set[Node] = set()  # reached only through a call that may cut the graph
         self.leaves: list[Tensor] = []
+        self.restarted: list[Tensor] = []  # those of them that had no gradient
         self.steps: list[Step] = []  # kept where the gradients get a graph
 
     def run(self, roots: Operand) -> None:
@@ -56,7 +58,7 @@ class Walk:
         both = self.logic.both
         self.follow([Edge(both(cond, it.base.needs), it.base.node, it, None) for cond, it in roots if it.base.node])
         if self.tape.digest:
-            self.tape.digest.backward(roots, self.leaves)
+            self.tape.digest.backward(roots, self.leaves, self.restarted, self.inputs, self.event.time)
 
     def follow(self, roots: list[Edge]) -> None:
         logic, path = self.logic, self.tape.position.path
@@ -87,6 +89,8 @@ class Walk:
         self.leaves.append(leaf)
         if not self.accumulate:
             return
+        if not leaf.has_grad:
+            self.restarted.append(leaf)
         adds = self.logic.without(self.logic.both(reached, leaf.has_grad), self.creates)
         if leaf.grad is not None and adds and self.event.site:
             self.tape.write([(adds, leaf.grad)], Action(self.event.site, "library", "backward", unrecorded=True))

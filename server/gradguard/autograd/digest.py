@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from zlib import crc32
 
 from gradguard.autograd.flows import Flows, are_other_pieces, views_between, whole
+from gradguard.autograd.lessons import BackwardPass
 from gradguard.autograd.tensors import Memory, Node, Operand, Tensor, Write
 from gradguard.interpreter.conditions import Cond
 from gradguard.limits import LIMITS
@@ -34,6 +35,7 @@ class Digest:
         self._sources: Counter[str] = Counter()
         self._accounted: dict[Memory, int] = {}  # how many of its writes the history holds
         self.flows = Flows(position, self.identity)
+        self.passes: list[BackwardPass] = []
         self.graphs: list[int] = []  # of each loss
 
     def of(self, operand: Operand) -> Content:
@@ -62,10 +64,19 @@ class Digest:
         """The value leaves the tape: it is printed, returned or handed to unknown code."""
         self.observed.append(hash(self.of(operand)))
 
-    def backward(self, roots: Operand, leaves: list[Tensor]) -> None:
+    def backward(
+        self, roots: Operand, leaves: list[Tensor], restarted: list[Tensor], inputs: Operand | None, time: int
+    ) -> None:
+        """`inputs` are those of `autograd.grad`."""
+        wanted = None if inputs is None else _nodes(inputs)
+        self.passes.append(BackwardPass(self.position.here(), time, _nodes(roots), leaves, restarted, wanted))
         self.observe(roots)
         self.graphs.append(hash(self.flows.of(roots)))
         self.losses.append((self.observed[-1], frozenset(map(self.identity, leaves))))
+
+    @property
+    def leaves(self) -> int:
+        return len(self._leaves)
 
     def identity(self, leaf: Tensor) -> int:
         """Leaves are numbered as they are made, so moving a forward does not renumber them."""
@@ -114,6 +125,10 @@ class Digest:
         if through or len(found) > LIMITS.digest_values:
             return frozenset({hash((frozenset(found), tuple(through)))})
         return frozenset(found)
+
+
+def _nodes(operand: Operand) -> list[Node]:
+    return [tensor.base.node for _, tensor in operand if tensor.base.node and tensor.base.needs]
 
 
 def _viewed(content: Content, steps: int) -> Content:

@@ -78,7 +78,7 @@ def repairs(
             trials, failed = Trials(), set[Hashable]()
             while finding := _next_finding(draft, trials, path, fixed | failed, wanted):
                 key = identity(draft, finding)
-                proved = next(Search(draft, finding, trials, unsafe=unsafe).fixes(), None)
+                proved = next(Search(draft, finding, trials, unsafe=unsafe, through=path).fixes(), None)
                 if proved:
                     _join(made.together, {splice.path for step in proved.steps for splice in step.splices})
                     draft = proved.draft
@@ -86,7 +86,11 @@ def repairs(
                     continue
                 failed.add(key)
                 retry.append((path, draft))
-                if count_left_out and not unsafe and any(Search(draft, finding, trials, unsafe=True).fixes()):
+                if (
+                    count_left_out
+                    and not unsafe
+                    and any(Search(draft, finding, trials, unsafe=True, through=path).fixes())
+                ):
                     left_out.add(key)
         # A later fix may have cleared the way for one that could not be proved before it.
         faulty = list(dict.fromkeys(path for path, then in retry if _changed_for(path, then, draft)))

@@ -17,7 +17,8 @@ from gradguard.rules.words import shorten
 from gradguard.source.text import Place
 
 T = TypeVar("T")
-# What a rewrite claims to keep. The first three are safe.
+# What a rewrite claims to keep. The first four are safe.
+# "exact": everything, by construction, though the analysis numbers the result otherwise
 # "copy": everything, whoever calls it, since it only adds a copy for an operation to save
 # "training": values and graphs, for every reader in view
 # "update": values, and it only stops a trained leaf's update from being recorded
@@ -25,8 +26,8 @@ T = TypeVar("T")
 # "leaves": each loss reaches what it did
 # "losses": each different loss has a backward
 # "updates": optimizers still get gradients
-Keeps = Literal["copy", "training", "update", "values", "leaves", "losses", "updates"]
-SAFE: tuple[Keeps, ...] = ("copy", "training", "update")
+Keeps = Literal["exact", "copy", "training", "update", "values", "leaves", "losses", "updates"]
+SAFE: tuple[Keeps, ...] = ("exact", "copy", "training", "update")
 SAME_TRAINING = "Training is the same, at the cost of one more tensor."
 
 
@@ -38,10 +39,10 @@ class Candidate:
     keeps: Keeps = "training"
     moves: bool = False  # a statement changes its place, which it must not do between a notebook's cells
     once: bool = False  # a second rewrite of its kind would undo it
-    # For a detach that must cost the loss nothing that it trains: edits that send the backward through
-    # the detached tensor alone, to show which of its optimizer's parameters lie behind it.
-    probe: Sequence[Splice] = ()
-    last_if_it_cuts: bool = False  # to be ranked last if some loss then trains fewer parameters
+    stands_alone: bool = False  # if rewrites of other kinds are needed too, it was the wrong start
+    # Which edges a detach may cut: those into an earlier step, or those that lead only to other optimizers' weights.
+    cuts: Literal["past", "others"] | None = None
+    last_if_it_cuts: bool = False  # to be ranked last if some weight then learns less
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ class Case:
     def call(self, spot: Spot | Place | None) -> tuple[File, ast.Call]:
         file, node = self.expression(spot)
         return file, shaped(node, ast.Call)
+
+    @property
+    def is_stepped(self) -> bool:
+        """Whether an optimizer runs in any launch that gets to the backward."""
+        return any(self.trial(need(self.story.backward).spot.place.path, ()).stepped.values())
 
     @property
     def origin(self) -> str | None:
@@ -112,6 +118,14 @@ def torch_name(file: File) -> tuple[str, list[Splice]]:
         return "torch", [file.before(first, ["import torch"])]
     start = len(imports) + (ast.get_docstring(file.tree) is not None)
     return "torch", [file.before(file.tree.body[start], ["import torch"])]
+
+
+def with_import(file: File, module: str, name: str) -> list[Splice]:
+    imports = [node for node in file.tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
+    if any(alias.name == name and not alias.asname for node in imports for alias in node.names):
+        return []
+    last = next((node for node in reversed(imports) if "torch" in file.code(node)), imports[-1] if imports else None)
+    return [file.after(need(last), [f"from {module} import {name}"])]
 
 
 def _place(spot: Spot | Place | None) -> Place:

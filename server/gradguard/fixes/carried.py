@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
-from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted
-from gradguard.fixes.loops import kept_in, state_names, training
-from gradguard.fixes.names import (
-    GROWS,
-    calls,
-    can_rebind,
-    dotted,
-    receiver,
-)
+from gradguard.analysis.holders import Holder
+from gradguard.fixes.candidate import Candidate, Case, Keeps, attempt, need, quoted, require
+from gradguard.fixes.detaching import detached, forms
+from gradguard.fixes.loops import Training, all_holders, field_of, for_each, holders_of, kept_in, state_names, training
+from gradguard.fixes.names import can_rebind, reads
 from gradguard.fixes.rewrite import call_method
-from gradguard.fixes.syntax import File
+from gradguard.fixes.syntax import File, Function, NotApplicable, Splice
 
-_TUPLES = ["tuple(part.detach() for part in {0})", "type({0})(*(part.detach() for part in {0}))"]
-_LISTS = ["[part.detach() for part in {0}]", "[tuple(part.detach() for part in parts) for parts in {0}]"]
 _TRUNCATED = "Its value still carries over, but gradients no longer flow back into earlier iterations."
 _CONSTANT = "It becomes a constant: this loss no longer trains what computed it."
 
@@ -33,54 +28,105 @@ def is_recurrent(case: Case) -> bool:
 def detach_between_passes(case: Case) -> Iterator[Candidate]:
     """After the backward, so that gradients still flow through every use within one iteration."""
     loop = training(case)
+    home, statement = case.statement(need(case.story.carry).spot)
+    kept = kept_in(statement, need(case.story.carry).name)
     for name in state_names(case, loop):
         if name.isidentifier() and not can_rebind(loop.file, name, loop.backward):
             continue
         title = f"Detach {quoted(name)} after each backward, so that gradients stop there"
-        for line in _detaching(loop.file, name):
-            splice = loop.at_end([line])
-            yield Candidate(title, _TRUNCATED, [splice], "values", last_if_it_cuts=True)
+        own = next((each for each in kept if field_of(each) == field_of(name)), None)
+        for form in forms(case, loop.file, home if own else loop.file, own or name):
+            yield _between(title, [*form.imports, loop.at_end([form.line(name)])], form.keeps)
+
+
+def detach_in_holders(case: Case) -> Iterator[Candidate]:
+    """For state that the loop has no name for in its text: in a layer of a container, or deep in an object."""
+    loop, carry = training(case), need(case.story.carry)
+    for spot in (carry.spot, *carry.others):
+        with attempt:
+            home, statement = case.statement(spot)
+            for name in kept_in(statement, carry.name):
+                holders = holders_of(case, loop, name) if field_of(name) != name else []
+                holders = holders or [each for each in _parts_of(case, loop, name) if _is_mutable(home, each)]
+                for form in forms(case, loop.file, home, name) if holders else ():
+                    title = f"Detach {quoted(holders[0].expression)} after each backward, so that gradients stop there"
+                    for choice in for_each(loop, holders, form.line):
+                        yield _between(title, [*form.imports, loop.at_end(choice)], form.keeps)
+
+
+def _parts_of(case: Case, loop: Training, name: str) -> list[Holder]:
+    """The fields of a record that is carried whole."""
+    return [each for each in all_holders(case, loop) if field_of(each.owner) == field_of(name)]
+
+
+def _is_mutable(file: File, holder: Holder) -> bool:
+    classes = (node for node in ast.walk(file.tree) if isinstance(node, ast.ClassDef))
+    headers = [" ".join(map(ast.unparse, node.decorator_list)) for node in classes if node.name == holder.owner_class]
+    return bool(headers) and "frozen" not in headers[0]
+
+
+def detach_on_entry(case: Case) -> Iterator[Candidate]:
+    """At the start of the method that renews the state. The proof shows whether that runs once for each backward."""
+    carry = need(case.story.carry)
+    file, statement = case.statement(carry.spot)
+    method = file.scope(statement)
+    if not isinstance(method, Function):
+        raise NotApplicable
+    for name in kept_in(statement, carry.name):
+        require(name.startswith("self."))
+        first = need(next((node for node in method.body if name in reads(node)), None))
+        title = f"Detach {quoted(name)} at the start of each call, so that gradients stop there"
+        for form in forms(case, file, file, name):
+            yield _between(title, [*form.imports, file.before(first, [form.line(name)])], form.keeps)
+
+
+def _between(title: str, splices: list[Splice], keeps: Keeps) -> Candidate:
+    return Candidate(title, _TRUNCATED, splices, keeps, cuts="past", last_if_it_cuts=True)
 
 
 def detach_where_kept(case: Case) -> Iterator[Candidate]:
     """A tensor on its way into the store, if there is one; else the store as a whole."""
-    carry = need(case.story.carry)
-    keepers = []
-    for spot in (carry.spot, *carry.others):
-        with attempt:
-            keepers.append(case.statement(spot))
-    keepers = list(dict.fromkeys(keepers))
+    keepers = _keepers(case)
     for file, statement in keepers:
         for part in _kept_values(statement):
             with attempt:
                 title = f"Detach {quoted(file.code(part))} where it is kept, so that gradients stop there"
-                yield Candidate(title, _CONSTANT, call_method(file, part, "detach"), "values", last_if_it_cuts=True)
+                yield replace(_between(title, *detached(case, file, part)), effect=_CONSTANT)
     for file, statement in keepers[:1]:
-        for name in kept_in(statement, carry.name) if isinstance(statement, ast.Assign) else ():
+        for name in kept_in(statement, need(case.story.carry).name) if isinstance(statement, ast.Assign) else ():
             title = f"Detach {quoted(name)} where it is kept, so that gradients stop there"
-            for line in _detaching(file, name):
-                yield Candidate(title, _CONSTANT, [file.after(statement, [line])], "values", last_if_it_cuts=True)
+            for form in forms(case, file, file, name):
+                splices = [*form.imports, file.after(statement, [form.line(name)])]
+                yield replace(_between(title, splices, form.keeps), effect=_CONSTANT)
+
+
+def detach_as_input(case: Case) -> Iterator[Candidate]:
+    """For points at which a derivative is taken later."""
+    home, _ = case.statement(need(case.story.carry).spot)
+    runs = case.trial(home.path, ()).runs.values()
+    is_asked = f"{need(case.story.carry).name}.grad" in reads(home.tree)
+    require(is_asked or any(lesson.inputs for run in runs for lesson in run.transcript.lessons))
+    for file, statement in _keepers(case):
+        for part in _kept_values(statement):
+            with attempt:
+                *opening, last = call_method(file, part, "detach")
+                splices = [*opening, replace(last, text=last.text + ".requires_grad_()")]
+                title = f"Make {quoted(file.code(part))} a new leaf, so that gradients stop there"
+                yield Candidate(title, "It can still be differentiated at.", splices, "updates", cuts="past")
 
 
 def detach_where_used(case: Case) -> Iterator[Candidate]:
     file, node = case.expression(need(case.story.carry).operand)
     title = f"Detach {quoted(file.code(node))} in the later loss, so that gradients stop there"
-    yield Candidate(title, _CONSTANT, call_method(file, node, "detach"), "values")
+    yield Candidate(title, _CONSTANT, call_method(file, node, "detach"), "values", cuts="past")
 
 
-def _detaching(file: File, name: str) -> Iterator[str]:
-    """The proof tells which form fits: on the wrong sort of value, each changes the values or leaves the finding.
-
-    It cannot tell for an unknown network's result, so the forms that the text rules out are left out.
-    """
-    stores = (node for node in ast.walk(file.tree) if isinstance(node, ast.Assign) and dotted(node.targets[0]) == name)
-    shapes = {type(node.value) for node in stores}
-    is_list = bool(shapes & {ast.List, ast.ListComp}) or name in map(
-        dotted, filter(None, map(receiver, calls(file.tree, *GROWS - {"add"})))
-    )
-    forms = [] if is_list else _TUPLES if ast.Tuple in shapes else ["{0}.detach()", *_TUPLES]
-    for form in [*forms, *_LISTS, "{{key: part.detach() for key, part in {0}.items()}}"]:
-        yield f"{name} = {form.format(name)}"
+def _keepers(case: Case) -> list[tuple[File, ast.stmt]]:
+    carry, keepers = need(case.story.carry), []
+    for spot in (carry.spot, *carry.others):
+        with attempt:
+            keepers.append(case.statement(spot))
+    return list(dict.fromkeys(keepers))
 
 
 def _kept_values(statement: ast.stmt) -> Iterator[ast.expr]:

@@ -13,17 +13,20 @@ from gradguard.fixes.names import (
     dotted,
     reads,
 )
-from gradguard.fixes.order import Order, network_of, order, parameters_of
+from gradguard.fixes.order import Order, forward_statements, network_of, order
 from gradguard.fixes.rewrite import call_method
-from gradguard.fixes.syntax import File, Splice
+from gradguard.fixes.syntax import File
 
+_OWN_GRADIENTS = "It becomes a constant there. That loss's optimizer gets the same gradients."
 MOST_REPEATED = 1  # statements; beyond that, reordering the updates is the smaller change
 
 
 def short_again(case: Case) -> Iterator[Candidate]:
     candidate, repeated = _again(case)
     where = order(case)
-    if repeated <= MOST_REPEATED and not any(hasattr(where.block[index], "body") for index in _forward(case, where)):
+    if repeated <= MOST_REPEATED and not any(
+        hasattr(where.block[index], "body") for index in forward_statements(case, where)
+    ):
         yield candidate
 
 
@@ -34,7 +37,7 @@ def again(case: Case) -> Iterator[Candidate]:
 def _again(case: Case) -> tuple[Candidate, int]:
     """Statements that only the later loss needs are moved; those that both need are repeated, and counted."""
     where = order(case)
-    file, block, chosen = where.file, where.block, _forward(case, where)
+    file, block, chosen = where.file, where.block, forward_statements(case, where)
     made = set().union(*(binds(block[index]) for index in chosen))
     position = next((i for i in range(where.update + 1, where.backward) if reads(block[i]) & made), where.backward)
     while position - 1 > where.update and calls(block[position - 1], "zero_grad"):
@@ -59,25 +62,6 @@ def _again(case: Case) -> tuple[Candidate, int]:
     else:
         title, effect = f"Compute {name} again for the second backward", "Each backward gets a graph of its own."
     return Candidate(title, effect, splices, "updates", moves=True), len(chosen) - len(moved)
-
-
-def into_loop(case: Case) -> Iterator[Candidate]:
-    """For a tensor that is computed from parameters once, before the loop."""
-    loop = training(case)
-    file, outermost = loop.file, loop.file.loops(loop.backward)[-1]
-    for outer in dict.fromkeys([loop.loop, outermost]):
-        with attempt:
-            block = file.block(outer)
-            where = Order(file, block, block.index(outer), block.index(outer))
-            statements = [block[index] for index in _forward(case, where)]
-            require(not any(calls(node, "append", "extend") or binds(node) & binds(outer) for node in statements))
-            made = set().union(*map(binds, statements))
-            others = (node for node in block if node is not outer and node not in statements)
-            keep = any(reads(node) & made for node in others) or made & reads(getattr(outer, "iter", outer.body[0]))
-            removals = [] if keep else [file.remove(node) for node in statements]
-            splices = [*removals, file.before(loop.loop.body[0], file.lines_of(statements, comments=not keep))]
-            title = f"Compute {quoted(min(binds(statements[-1])))} in each iteration, from the current weights"
-            yield Candidate(title, "Each backward gets a graph of its own.", splices, "updates", moves=True)
 
 
 def head_again(case: Case) -> Iterator[Candidate]:
@@ -110,10 +94,44 @@ def detach_foreign(case: Case) -> Iterator[Candidate]:
         yield from _detach_in(case, where, where.update, where.backward, "earlier")
 
 
+def detach_at_frontier(case: Case) -> Iterator[Candidate]:
+    """The same, wherever the run shows that result going into the loss: in a helper, a method or a loop."""
+    later, earlier = need(case.story.backward).spot.place, case.story.freed_by
+    runs = case.trial(later.path, ()).runs.values()
+    losses = [[later]] + ([[earlier.spot.place], [earlier.spot.place, later]] if earlier else [])
+    for places in losses:
+        edges = [each for run in runs for at in places for each in run.transcript.foreign.get((at.path, at.line), ())]
+        for depth in (0, -1) if edges else ():
+            with attempt:
+                chosen = [(case.draft.file(path), span) for path, span in dict.fromkeys(each[depth] for each in edges)]
+                nodes = [(file, file.expression_at(span)) for file, span in chosen]
+                names = " and ".join(dict.fromkeys(quoted(file.code(node)) for file, node in nodes))
+                title = f"Detach {names} in a loss that does not train it, so that gradients stop there"
+                splices = [splice for file, node in nodes for splice in call_method(file, node, "detach")]
+                yield Candidate(title, _OWN_GRADIENTS, splices, "values", stands_alone=True, cuts="others")
+
+
+def after_step(case: Case) -> Iterator[Candidate]:
+    """For a result that the next iteration trains through, as `value = next_value` is."""
+    loop = training(case)
+    file, body = loop.file, loop.loop.body
+    where = Order(file, body, 0, 0)
+    first, update = where.index(need(case.story.save).spot), where.index(need(case.story.write).spot)
+    statements, stale = [body[first]], binds(body[first])
+    needed = set().union(*map(reads, body[: first + 1] + body[update:]), [need(case.story.carry).name])
+    for node in body[first + 1 : update]:
+        if isinstance(node, ast.Assign) and reads(node) & stale and binds(node) & needed:
+            statements, stale = [*statements, node], stale | binds(node)
+    changed = set().union(*map(binds, body[first : update + 1]))
+    require(first < update and isinstance(body[first], ast.Assign) and not reads(body[first]) & changed)
+    title = f"Compute {quoted(min(binds(body[first])))} again after the update, for the next iteration"
+    splices = [file.below(body[update], file.lines_of(statements, comments=False))]
+    yield Candidate(title, "The next loss is measured at the updated weights.", splices, "updates", moves=True)
+
+
 def _detach_in(case: Case, where: Order, backward: int, other: int, which: str) -> Iterator[Candidate]:
     """In the statements that only this backward needs."""
     file, block = where.file, where.block
-    inputs = parameters_of(file, block[backward], where.optimizers(backward))
     feeding, shared = where.feeding(backward), where.feeding(other)
     own = [index for index in [*feeding, backward] if index not in shared]
     carry = case.story.carry
@@ -126,33 +144,8 @@ def _detach_in(case: Case, where: Order, backward: int, other: int, which: str) 
         with attempt:
             splices = [s for node in uses if not _is_query(file, node) for s in call_method(file, node, "detach")]
             require(splices)
-            text = f"{name}.sum().backward(retain_graph=True, inputs={inputs})"
-            probe = Splice(file.path, *file.span(block[backward]), text)
             title = f"Detach {quoted(name)} in the {which} loss, so that gradients stop there"
-            effect = "It becomes a constant there. That loss's optimizer gets the same gradients."
-            yield Candidate(title, effect, splices, "values", probe=[probe])
-
-
-def _forward(case: Case, where: Order) -> list[int]:
-    """The statements before the update that lead from the save to the failing backward."""
-    block, network = where.block, case.story.network
-    feeding = where.feeding(where.backward)
-    saving = where.index(need(case.story.save).spot)
-    require(saving in feeding and saving < where.update)
-    chosen: list[int] = []
-    stale: set[str] = set()
-    for index in (index for index in feeding if index < where.update):
-        node = block[index]
-        if index == saving or (index > saving and network in reads(node)) or (reads(node) | binds(node)) & stale:
-            chosen.append(index)
-            stale |= binds(node)
-    # A value that is built up must be started again too.
-    for index in reversed(feeding):
-        started = set().union(*(binds(block[i]) - reads(block[i]) for i in chosen))
-        if index < chosen[-1] and index not in chosen and binds(block[index]) & (stale - started):
-            chosen = sorted([*chosen, index])
-    require(not any(calls(block[index], "backward", "step", "zero_grad") for index in chosen))
-    return chosen
+            yield Candidate(title, _OWN_GRADIENTS, splices, "values", cuts="others")
 
 
 def _is_query(file: File, node: ast.expr) -> bool:

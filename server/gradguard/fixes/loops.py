@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from gradguard.analysis.holders import Holder
 from gradguard.fixes.candidate import Case, attempt, need, stack
 from gradguard.fixes.names import (
     binds,
     dotted,
+    fresh,
     method,
     reads,
     receiver,
@@ -67,7 +70,35 @@ def state_names(case: Case, loop: Training) -> list[str]:
                 names += [
                     name for name in kept if name in reads(loop.file.scope(loop.backward)) and "self." not in name
                 ]
+    if carry.name and carry.name.isidentifier() and carry.name in reads(loop.loop):
+        names.insert(0, carry.name)  # a lambda may fill it, as a hook does
     return list(dict.fromkeys(names))
+
+
+def all_holders(case: Case, loop: Training) -> list[Holder]:
+    """Where the run saw graphs being kept at the end of an iteration."""
+    runs, line = case.trial(loop.file.path, ()).runs.values(), (loop.file.path, loop.loop.lineno)
+    return list(dict.fromkeys(each for run in runs for each in run.transcript.holders.get(line, ())))
+
+
+def holders_of(case: Case, loop: Training, name: str) -> list[Holder]:
+    return [each for each in all_holders(case, loop) if each.field == field_of(name)]
+
+
+def for_each(loop: Training, holders: list[Holder], line: Callable[[str], str]) -> Iterator[list[str]]:
+    """Code that treats each holder alike. The number of layers is a setting, so a loop over them comes first."""
+    first, unit = holders[0], loop.file.indent_unit
+    if len(holders) > 1 and {(each.field, each.owner_class) for each in holders} == {(first.field, first.owner_class)}:
+        root = ".".join(first.owner.replace("[", ".").split(".")[: 1 + first.owner.startswith("self.")])
+        part, is_named = fresh(loop.file, "module"), first.owner_class in reads(loop.file.tree)
+        test = f"isinstance({part}, {first.owner_class})" if is_named else f'hasattr({part}, "{first.field}")'
+        yield [f"for {part} in {root}.modules():", f"{unit}if {test}:", unit * 2 + line(f"{part}.{first.field}")]
+    yield [line(each.expression) for each in holders]
+
+
+def field_of(name: str) -> str:
+    """Gives "state" for `self.state` and for `memory["state"]`."""
+    return name.rstrip('"]').replace('["', ".").rpartition(".")[2]
 
 
 def kept_in(statement: ast.stmt, name: str | None) -> list[str]:

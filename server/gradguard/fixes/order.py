@@ -77,6 +77,29 @@ def order(case: Case) -> Order:
     raise NotApplicable
 
 
+def forward_statements(case: Case, where: Order) -> list[int]:
+    """The statements before the update that lead from the save to the failing backward."""
+    block, network = where.block, case.story.network
+    feeding = where.feeding(where.backward)
+    saving = where.index(need(case.story.save or case.story.carry).spot)
+    require(saving in feeding and saving < where.update)
+    chosen: list[int] = []
+    stale: set[str] = set()
+    for index in (index for index in feeding if index < where.update):
+        node = block[index]
+        runs_network = index > saving and network in reads(node) and not calls(node, "parameters", "named_parameters")
+        if index == saving or runs_network or (reads(node) | binds(node)) & stale:
+            chosen.append(index)
+            stale |= binds(node)
+    # A value that is built up must be started again too.
+    for index in reversed(feeding):
+        started = set().union(*(binds(block[i]) - reads(block[i]) for i in chosen))
+        if index < chosen[-1] and index not in chosen and binds(block[index]) & (stale - started):
+            chosen = sorted([*chosen, index])
+    require(not any(calls(block[index], "backward", "step", "zero_grad") for index in chosen))
+    return chosen
+
+
 def stepped(statement: ast.stmt) -> str | None:
     """The optimizer in `optimizer.step()` or `scaler.step(optimizer)`."""
     if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call) and method(call) == "step":

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import takewhile
 
+from gradguard.analysis.transcripts import Read, span_of
 from gradguard.fixes.candidate import Candidate, Case, need, quoted, require, shaped, stack
+from gradguard.fixes.loops import Training, training
 from gradguard.fixes.names import (
     binds,
     calls,
@@ -14,7 +17,7 @@ from gradguard.fixes.names import (
     reads,
     receiver,
 )
-from gradguard.fixes.order import Order, order, parameters_of, stepped, steps_after
+from gradguard.fixes.order import Order, network_of, order, parameters_of, stepped, steps_after
 from gradguard.fixes.rewrite import with_keyword
 from gradguard.fixes.syntax import Splice
 
@@ -45,15 +48,85 @@ def move_step(case: Case) -> Iterator[Candidate]:
     """With `inputs=`, or the later loss would add to the gradients that the step is still to use."""
     where = order(case)
     file, block, backward = where.file, where.block, need(case.story.backward).spot
-    optimizer, others = need(stepped(block[where.update])), where.optimizers(where.backward)
+    others, moving = where.optimizers(where.backward), _updating(where)
     _, call = case.call(backward)
     require(method(call) == "backward" and file.holds(block[where.backward], backward.place))
+    require(stepped(block[where.update]) not in others)
     limited = any(keyword.arg == "inputs" for keyword in call.keywords)
-    require(optimizer not in others)
-    zeroing = [node for node in block[where.update + 1 : where.backward] if _zeroed(node) == {optimizer}]
     inputs = parameters_of(file, block[where.update], others)
-    splices = [] if limited else [with_keyword(file, call, "inputs", inputs)]
-    yield _move(where, [block[where.update], *zeroing], splices, _OLD_WEIGHTS)
+    yield _move(where, moving, [] if limited else [with_keyword(file, call, "inputs", inputs)], _OLD_WEIGHTS)
+
+
+def step_after_grad(case: Case) -> Iterator[Candidate]:
+    """`autograd.grad` leaves the gradients alone, so the step can simply wait for it."""
+    where = order(case)
+    require(method(case.call(need(case.story.backward).spot)[1]) == "grad")
+    yield _move(where, _updating(where), [], "The derivative is taken at the old weights, as the loss was.")
+
+
+def merge_steps(case: Case) -> Iterator[Candidate]:
+    """For two losses of one forward pass that step the same optimizer in turn."""
+    where = order(case)
+    optimizer = need(stepped(where.block[where.update]))
+    require(optimizer in where.optimizers(where.backward))
+    between = where.block[where.update : where.backward]
+    splices = [where.file.remove(node) for node in between if optimizer in {stepped(node), *_zeroed(node)}]
+    title = f"Step {quoted(optimizer)} once, on the gradients of both losses"
+    yield Candidate(title, "Both losses are measured at the old weights.", splices, "updates")
+
+
+def step_after_loop(case: Case) -> Iterator[Candidate]:
+    """For a loop that takes its losses, one by one, from a forward pass that came before it."""
+    loop = training(case)
+    file, body = loop.file, shaped(loop.loop, ast.For).body
+    require(_picks_from_graph(case, loop))
+    places = stack(need(case.story.write).spot) if case.story.write else []
+    updates = (n for n in body if calls(n, "step") or any(file.holds(n, place) for place in places))
+    backward = body.index(next(node for node in file.enclosing(loop.backward) if node in body))
+    update = body.index(need(next(updates, None)))
+    require(backward < update)
+    # Clipping belongs to the step, and whatever reads the loop's variables does not.
+    own = binds(loop.loop)
+    before = [node for node in body[:backward] if _zeroed(node)]
+    after = [
+        node
+        for node in body[backward + 1 :]
+        if node is body[update] or (isinstance(node, ast.Expr) and _is_update(node) and not reads(node) & own)
+    ]
+    require(not reads(body[update]) & (own - binds(body[update])))
+    splices = [*map(file.remove, before + after), file.below(loop.loop, file.lines_of(after))]
+    splices += [file.before(loop.loop, file.lines_of(before))] if before else []
+    title = "Step once, after the loop, on the gradients of all its losses"
+    effect = "Every loss is measured at the old weights, and there are fewer updates."
+    yield Candidate(title, effect, splices, "updates", moves=True)
+    home, call = case.call(need(case.story.backward).spot)
+    yield Candidate(title, effect, [*splices, with_keyword(home, call, "retain_graph", "True")], "updates", moves=True)
+
+
+def _picks_from_graph(case: Case, loop: Training) -> bool:
+    header = shaped(loop.loop, ast.For)
+    indices = binds(ast.Expr(header.target))
+    indexed = (
+        node.value for node in ast.walk(header) if isinstance(node, ast.Subscript) and reads(node.slice) & indices
+    )
+    spans = [span_of(node) for node in [*ast.walk(header.iter), *indexed]]
+    ran = [run.transcript.reads.get(loop.file.path, {}) for run in case.trial(loop.file.path, ()).runs.values()]
+    return any(each.get(span, Read()).had_graph for each in ran for span in spans)
+
+
+def _is_update(statement: ast.stmt) -> bool:
+    return bool(calls(statement, "step", "update", "unscale_", "zero_grad", "clip_grad_norm_", "clip_grad_value_"))
+
+
+def _updating(where: Order) -> list[ast.stmt]:
+    """The update, with its scheduler's step, and with whatever would clear its gradients before it came."""
+    block, update = where.block, where.block[where.update]
+    require(not calls(update, "backward"))
+    later = block[where.update + 1 : where.backward]
+    following = list(takewhile(lambda node: isinstance(node, ast.Expr) and calls(node, "step", "update"), later))
+    optimizers = set(filter(None, map(stepped, [update, *following])))
+    owners = optimizers | {network_of(where.file, update, optimizer) for optimizer in optimizers}
+    return [update, *following, *(node for node in later if _zeroed(node) and _zeroed(node) <= owners)]
 
 
 def move_copy(case: Case) -> Iterator[Candidate]:
@@ -82,10 +155,35 @@ def retain_graph(case: Case) -> Iterator[Candidate]:
     """Only for two backwards in one iteration. With an update between them, the proof finds a stale graph."""
     where = order(case)
     require(not any(calls(node, "step") for node in where.block[where.update : where.backward]))
+    yield _retain(case)
+
+
+def retain_anyway(case: Case) -> Iterator[Candidate]:
+    """For backwards in different functions, or with a step between them that the proof finds harmless."""
+    require(need(case.story.freed_by).spot != need(case.story.backward).spot)
+    yield _retain(case)
+
+
+def retain_in_loop(case: Case) -> Iterator[Candidate]:
+    """For a loop that goes back through one graph many times, as for the rows of a Jacobian."""
+    require(case.story.freed_by)
+    if case.is_stepped:
+        loop = training(case)
+        require(not calls(loop.loop, "step") and _picks_from_graph(case, loop))
+    yield _retain(case)
+
+
+def retain_for_grad(case: Case) -> Iterator[Candidate]:
+    """A derivative that is taken on the way is not meant to use the graph up."""
+    require(method(case.call(need(case.story.freed_by).spot)[1]) == "grad")
+    yield _retain(case)
+
+
+def _retain(case: Case) -> Candidate:
     file, call = case.call(need(case.story.freed_by).spot)
     title = "Keep the graph for the second backward, which adds to the gradients"
     effect = "Both losses' gradients are summed, and the graph lives longer."
-    yield Candidate(title, effect, [with_keyword(file, call, "retain_graph", "True")], "values")
+    return Candidate(title, effect, [with_keyword(file, call, "retain_graph", "True")], "values")
 
 
 def drop_backward(case: Case) -> Iterator[Candidate]:

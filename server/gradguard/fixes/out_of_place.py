@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from gradguard.analysis.transcripts import Read, Span, span_of
-from gradguard.fixes import rewrite
+from gradguard.fixes import copies, rewrite
 from gradguard.fixes.callers import are_all_seen, definition_at
 from gradguard.fixes.candidate import SAME_TRAINING, Candidate, Case, Family, attempt, need, quoted, require, shaped
 from gradguard.fixes.names import can_rebind, dotted, method, read_later, receiver
@@ -134,7 +134,7 @@ def spare_parameter(case: Case) -> Iterator[Candidate]:
 
 
 def _changing_values(case: Case, outcome: str, effect: str) -> Iterator[Candidate]:
-    for family in OUT_OF_PLACE:
+    for family in [*OUT_OF_PLACE, copies.at_write]:
         with attempt:
             for candidate in family(case):
                 yield replace(candidate, title=f"{candidate.title}, so that {outcome}", effect=effect, keeps="leaves")

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from gradguard.analysis import Trial
 from gradguard.analysis.trials import Definition
+from gradguard.fixes import intent
 from gradguard.fixes.callers import definition_at
-from gradguard.fixes.candidate import SAFE, Candidate, Case, Family, Keeps
+from gradguard.fixes.candidate import SAFE, Candidate, Case, Family
 from gradguard.fixes.draft import Draft
 from gradguard.fixes.ranking import candidates
 from gradguard.fixes.sameness import Sameness, edited_lines
@@ -18,14 +19,12 @@ from gradguard.fixes.syntax import NotApplicable
 from gradguard.limits import LIMITS
 from gradguard.rules.finding import Finding
 
-_STRICTEST_FIRST: tuple[Keeps, ...] = (*SAFE, "values", "leaves", "losses", "updates")
-
 
 @dataclass(frozen=True)
 class Proved:
     steps: tuple[Candidate, ...]
     draft: Draft
-    cuts: bool  # some loss trains fewer parameters than it did
+    cuts: bool  # some weight learns less than it did
 
     @property
     def safe(self) -> bool:
@@ -38,6 +37,7 @@ class _Attempt:
     steps: tuple[Candidate, ...] = ()
     family: Family | None = None  # of the last step
     seen: frozenset[Hashable] = frozenset()  # the conflicts that the steps were to settle
+    exact: Draft | None = None  # after the first steps, if those need no comparison
 
 
 class Trials:
@@ -60,16 +60,19 @@ class Search:
     """The fixes for one finding of a draft.
 
     One rewrite may leave the write in conflict with a second save, or uncover a fault that the first
-    one hid. Further rewrites are then added, and only the whole is proved, against the starting draft.
+    one hid. Further rewrites are then added. A safe fix is proved whole, against the starting draft.
     """
 
-    def __init__(self, start: Draft, finding: Finding, trials: Trials, *, unsafe: bool) -> None:
+    def __init__(
+        self, start: Draft, finding: Finding, trials: Trials, *, unsafe: bool, through: Path | None = None
+    ) -> None:
+        self._through = through or finding.place.path  # the file whose check gave the finding
         self._start, self._finding, self._trials, self._unsafe = start, finding, trials, unsafe
         self._last_trial = len(trials) + LIMITS.fix_trials
 
     def fixes(self) -> Iterator[Proved]:
         """Best first, and proved only as they are asked for."""
-        baseline = self._trials.of(self._start, self._finding.place.path)
+        baseline = self._trials.of(self._start, self._through)
         wanted = identity(self._start, self._finding)
         # The analysis's own finding, since the caller's may be from an older text.
         finding = next((found for found in baseline.findings if identity(self._start, found) == wanted), None)
@@ -92,7 +95,7 @@ class Search:
         # The user chooses by the title, so a safe fix goes on with safe steps only. Moved code may have
         # caused the next finding, so it goes on only in the same way.
         safe_only = not self._unsafe or bool(steps and steps[0].keeps in SAFE)
-        only = attempt.family if steps and steps[-1].moves else None
+        only = attempt.family if steps and (steps[-1].moves or steps[-1].stands_alone) else None
         served: set[Family] = set()  # one fix of each kind is choice enough
         tried: set[Hashable] = set()
         for family, candidate in candidates(Case(finding.story, draft, partial(self._trials.of, draft)), only):
@@ -100,66 +103,55 @@ class Search:
                 return
             if family in served or (safe_only and candidate.keeps not in SAFE):
                 continue
-            if candidate.moves and steps and (only is None or candidate.once):
+            if candidate.moves and steps and (not steps[-1].moves or candidate.once):
                 continue
             try:
                 edited = draft.edited(candidate.splices, one_cell=candidate.moves)
-                if candidate.probe and not self._spares_training(draft, edited, draft.edited(candidate.probe)):
-                    continue
             except NotApplicable:
                 continue
-            if (key := (frozenset(edited.texts.items()), candidate.keeps)) in tried:
+            if (key := (frozenset(edited.texts.items()), candidate.keeps, candidate.cuts)) in tried:
                 continue
             tried.add(key)
-            if proved := self._prove(_Attempt(edited, (*steps, candidate), family, seen)):
+            exact = edited if all(step.keeps == "exact" for step in (*steps, candidate)) else attempt.exact
+            if proved := self._prove(_Attempt(edited, (*steps, candidate), family, seen, exact), draft):
                 served.add(family)
                 yield proved
 
-    def _prove(self, attempt: _Attempt) -> Proved | None:
+    def _prove(self, attempt: _Attempt, earlier: Draft) -> Proved | None:
         draft, steps = attempt.draft, attempt.steps
         # A rewrite in another file can break code that never comes near the finding.
-        paths = dict.fromkeys([self._finding.place.path, *(s.path for step in steps for s in step.splices)])
-        keeps = max((step.keeps for step in steps), key=_STRICTEST_FIRST.index)
+        paths = dict.fromkeys([self._through, *(s.path for step in steps for s in step.splices)])
+        is_safe = all(step.keeps in SAFE for step in steps)
         target, cuts = identity(self._start, self._finding), False
         for path in paths:
             before, after = self._trials.of(self._start, path), self._trials.of(draft, path)
-            if after.failed or (keeps not in SAFE and not _kept(keeps, before, after)):
+            if after.failed or not (is_safe or intent.is_kept(steps[-1], self._trials.of(earlier, path), after)):
                 return None
             known = {identity(self._start, finding) for finding in before.findings} - {target}
             for finding in after.findings:
                 is_aside = finding.rule == "argument-write" != self._finding.rule
                 if identity(draft, finding) not in known and not is_aside:
-                    stuck = _plot(draft, finding) in attempt.seen or (
-                        keeps in SAFE and not self._is_same(attempt, [path])
-                    )
+                    stuck = _plot(draft, finding) in attempt.seen or (is_safe and not self._is_same(attempt, [path]))
                     return None if stuck else next(self._extend(attempt, finding), None)
-            cuts = cuts or _cuts(before, after)
-        if keeps in SAFE and not self._is_same(attempt, paths):
+            cuts = cuts or intent.stops_training(before, after)
+        if is_safe and not self._is_same(attempt, paths):
             return None
         return Proved(steps, draft, cuts)
 
     def _is_same(self, attempt: _Attempt, paths: Iterable[Path]) -> bool:
-        start, draft, trials = self._start, attempt.draft, self._trials
+        start, draft, trials = attempt.exact or self._start, attempt.draft, self._trials
+        if start is draft:
+            return True
         sameness = Sameness(start, draft, lambda definition: trials.of(start, definition.path))
         edited = {definition_at(start.read(path), line) for path, line in edited_lines(start, draft)}
         for path in paths:
             unseen = tuple(sorted(each for each in edited if each and each.path == path and not sameness.is_seen(each)))
             before, after = trials.of(start, path, unseen), trials.of(draft, path, unseen)
-            if after.failed or not sameness.holds((step.keeps for step in attempt.steps), before, after):
+            if after.failed or not sameness.holds(
+                (step.keeps for step in attempt.steps if step.keeps != "exact"), before, after
+            ):
                 return False
         return True
-
-    def _spares_training(self, *drafts: Draft) -> bool:
-        """Whether the probe reaches nothing wherever the detach changed what a backward reaches."""
-        before, after, probe = (self._trials.of(draft, self._finding.place.path).reach for draft in drafts)
-        changed = [
-            behind
-            for entry, backwards in before.items()
-            if len(backwards) == len(after.get(entry, ())) == len(probe.get(entry, ()))
-            for (_, old), (_, new), (_, behind) in zip(backwards, after[entry], probe[entry], strict=True)
-            if new != old
-        ]
-        return bool(changed) and not any(changed)
 
 
 def identity(draft: Draft, finding: Finding) -> Hashable:
@@ -175,37 +167,3 @@ def _plot(draft: Draft, finding: Finding) -> Hashable:
     spots = [save and save.spot, save and save.operand, carry and carry.spot, carry and carry.operand]
     places = tuple(spot and draft.original(spot.place) for spot in spots)
     return identity(draft, finding), places, save and save.what, carry and carry.name
-
-
-def _kept(keeps: Keeps, before: Trial, after: Trial) -> bool:
-    """What a fix that changes training must still keep."""
-    for name, run in before.runs.items():
-        old, new = run.transcript, after.runs[name].transcript
-        if not run.is_whole:
-            continue
-        if after.runs[name].unknowns > run.unknowns or (keeps == "values" and old.values != new.values):
-            return False
-        backwards, now, stepped = old.reach, new.reach, old.stepped
-        if not stepped <= new.stepped:
-            return False
-        if keeps == "leaves" and [leaves for _, leaves in backwards] != [leaves for _, leaves in now]:
-            return False
-        if keeps == "losses":
-            if set(backwards) != set(now):
-                return False
-        elif _training_count(now, stepped) < _training_count(backwards, stepped):
-            return False
-    return True
-
-
-def _training_count(backwards: tuple[tuple[int, frozenset[int]], ...], stepped: frozenset[int]) -> int:
-    """How many backwards reach a stepped parameter or, with no optimizer in view, any leaf."""
-    return sum(bool(leaves & stepped if stepped else leaves) for _, leaves in backwards)
-
-
-def _cuts(before: Trial, after: Trial) -> bool:
-    return any(
-        (old - new) & before.stepped.get(entry, frozenset())
-        for entry, backwards in before.reach.items()
-        for (_, old), (_, new) in zip(backwards, after.reach.get(entry, ()), strict=False)
-    )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradguard.fixes import carried, copies, forwards, modes, ordering, out_of_place, resets, rnn
-from gradguard.fixes.candidate import Candidate, Case, Family, attempt, stack
+from gradguard.fixes import carried, copies, derived, forwards, modes, ordering, out_of_place, resets, rnn, rows
+from gradguard.fixes.candidate import Candidate, Case, Family, attempt, need, stack
 from gradguard.fixes.out_of_place import OUT_OF_PLACE
 from gradguard.rules.words import NO_GRADIENT, is_update
 from gradguard.source.text import Place
@@ -40,7 +40,7 @@ def _families(case: Case) -> list[Family]:
             return [modes.no_grad_for_inference, copies.at_save, *OUT_OF_PLACE, *_COPY_WRITTEN]
         case "rnn-reflatten":
             return [rnn.hoist]
-    return [*OUT_OF_PLACE, *_COPY_WRITTEN, copies.at_cause, out_of_place.unseen_write]
+    return [*OUT_OF_PLACE, *_COPY_WRITTEN, copies.at_cause, rows.by_index, out_of_place.unseen_write]
 
 
 def _for_saved_tensor(case: Case) -> list[Family]:
@@ -67,23 +67,48 @@ def _for_saved_tensor(case: Case) -> list[Family]:
 
 def _for_old_graph(case: Case) -> list[Family]:
     carry = case.story.carry
+    if carry and carry.across_passes and _repeats_within_statement(case):
+        return [ordering.retain_for_grad, ordering.retain_in_loop]
     if carry and carry.across_passes and carried.is_recurrent(case):
         return [
+            derived.uncache,
             resets.reset_total,
             resets.call_reset,
+            resets.reset_kept_total,
             resets.clear_list,
             carried.detach_between_passes,
+            carried.detach_in_holders,
             resets.reset_attribute,
             carried.detach_where_kept,
+            carried.detach_on_entry,
             carried.detach_where_used,
+            carried.detach_as_input,
+            ordering.retain_for_grad,
+            forwards.after_step,
+            ordering.limit_backward,
         ]
+    afresh: list[Family] = [derived.uncache, derived.as_property, derived.into_function]
     if carry and carry.across_passes:
-        return [carried.detach_where_kept, forwards.into_loop, carried.detach_where_used, ordering.limit_backward]
-    cuts: list[Family] = [resets.reset_total, forwards.detach_foreign, forwards.head_again]
+        return [
+            carried.detach_where_kept,
+            forwards.detach_at_frontier,
+            ordering.retain_in_loop,
+            derived.into_loop,
+            *afresh,
+            ordering.step_after_loop,
+            carried.detach_as_input,
+            carried.detach_where_used,
+            ordering.limit_backward,
+        ]
+    cuts: list[Family] = [resets.reset_total, forwards.detach_foreign, forwards.detach_at_frontier, forwards.head_again]
+    # For backwards that do not stand in one block: a closure's, a training step's, or those of two calls.
+    elsewhere: list[Family] = [*afresh, carried.detach_where_kept, carried.detach_on_entry]
     if case.story.rule == "freed-graph":
-        return [ordering.drop_backward, *cuts, ordering.retain_graph, forwards.again]
+        retaining: list[Family] = [ordering.retain_graph, forwards.again, *elsewhere, ordering.retain_anyway]
+        return [ordering.drop_backward, ordering.retain_for_grad, *cuts, *retaining, carried.detach_as_input]
     return [
         ordering.move_copy,
+        ordering.step_after_grad,
         *cuts,
         forwards.short_again,
         ordering.limit_backward,
@@ -91,7 +116,19 @@ def _for_old_graph(case: Case) -> list[Family]:
         ordering.move_step,
         forwards.again,
         modes.no_grad_forward,
+        *elsewhere,
+        ordering.merge_steps,
     ]
+
+
+def _repeats_within_statement(case: Case) -> bool:
+    """Whether the earlier backward is the same call, in a comprehension."""
+    story = case.story
+    with attempt:
+        file, call = case.call(need(story.freed_by).spot)
+        is_same = need(story.freed_by).spot == need(story.backward).spot
+        return is_same and any(hasattr(node, "generators") for node in file.ancestors(call))
+    return False
 
 
 def _for_leaf(case: Case) -> list[Family]:

@@ -5,9 +5,20 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import partial
 
+from gradguard.analysis.holders import Holder
 from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, shaped, stack
-from gradguard.fixes.loops import callee_name, kept_in, owner_name, state_names, training
+from gradguard.fixes.loops import (
+    callee_name,
+    field_of,
+    for_each,
+    holders_of,
+    kept_in,
+    owner_name,
+    state_names,
+    training,
+)
 from gradguard.fixes.names import (
     GROWS,
     assignments,
@@ -69,22 +80,37 @@ def _last(name: str) -> str:
     return name.rpartition(".")[2]
 
 
-def reset_attribute(case: Case) -> Iterator[Candidate]:
+def reset_kept_total(case: Case) -> Iterator[Candidate]:
+    """For `self.penalty += term`: detached, the old terms would stay in every later loss."""
+    _, statement = case.statement(need(case.story.carry).spot)
+    require(_accumulated(statement))
+    yield from reset_attribute(case, only_to_zero=True)
+
+
+def reset_attribute(case: Case, only_to_zero: bool = False) -> Iterator[Candidate]:
     """Gives a module's state the value that its constructor gave it."""
     loop, carry = training(case), need(case.story.carry)
     file, statement = case.statement(carry.spot)
-    owner = need(owner_name(case, loop))
     constructor = need(next((node for node in _methods(file, statement) if node.name == "__init__"), None))
     for name in kept_in(statement, carry.name):
         for start in assignments(constructor, name)[-1:]:
             # Only names that mean the same in the loop: the module itself, and globals of the same file.
             free = {node.id for node in ast.walk(start) if isinstance(node, ast.Name)} - {"self"}
             require(not free or (file.path == loop.file.path and not any(can_rebind(file, n, start) for n in free)))
-            lines = [re.sub(r"\bself\b", owner, line) for line in file.lines_of([start], comments=False)]
-            title = (
-                f"Reset {quoted(owner + name.removeprefix('self'))} after each backward, so that no state carries over"
-            )
-            yield Candidate(title, _AFRESH, [loop.at_end(lines)], "updates")
+            require(not only_to_zero or _is_zero(need(start.value)))
+            holders, owner = holders_of(case, loop, name), owner_name(case, loop)
+            if owner and len(holders) < 2:
+                holders = [Holder(owner + name.removeprefix("self"), owner, field_of(name), "")]
+            require(holders)
+            line = partial(_reset_line, ast.unparse(need(start.value)), name.removeprefix("self"))
+            title = f"Reset {quoted(holders[0].expression)} after each backward, so that no state carries over"
+            for lines in for_each(loop, holders, line):
+                yield Candidate(title, _AFRESH, [loop.at_end(lines)], "updates")
+
+
+def _reset_line(value: str, suffix: str, name: str) -> str:
+    owner = name.removesuffix(suffix)
+    return f"{name} = " + re.sub(r"\bself\b", lambda _: owner, value)
 
 
 def call_reset(case: Case) -> Iterator[Candidate]:

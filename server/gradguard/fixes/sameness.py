@@ -47,13 +47,16 @@ class Sameness:
         if (old.values, old.left[0]) != (new.values, new.left[0]) or not old.left[1] <= new.left[1]:
             return False
         if keeps == {"update"}:
-            return old.graphs == new.graphs or (old.reach == new.reach and self._only_updates(old))
+            return self._only_updates(old, new)
         return not differences and old.graphs == new.graphs and self._keeps_effects(old, new)
 
-    def _only_updates(self, transcript: Transcript) -> bool:
-        """A trained leaf is meant to start afresh from its new value."""
-        uses = [use for line, use in transcript.leaf_writes.items() if line in self._edited]
-        return bool(uses) and all(use.is_trained and not use.takes_in_graph for use in uses)
+    def _only_updates(self, old: Transcript, new: Transcript) -> bool:
+        """No loss goes through the writes, or they are to trained leaves, which start afresh from their new values."""
+        uses = [old.leaf_writes.get(line) for line in self._edited & old.refused]
+        if not all(uses):
+            return False  # an operation with no derivative, such as `gt_`, leaves no trace in the graph
+        is_update = all(use and use.is_trained and not use.takes_in_graph for use in uses)
+        return old.graphs == new.graphs or (bool(uses) and is_update)
 
     def _keeps_effects(self, old: Transcript, new: Transcript) -> bool:
         """A function may stop writing to its argument only if every caller was seen not to mind."""

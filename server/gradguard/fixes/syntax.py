@@ -10,6 +10,7 @@ from difflib import SequenceMatcher
 from itertools import accumulate
 from pathlib import Path
 
+from gradguard.analysis.transcripts import Span, span_of
 from gradguard.source.text import Place, Source
 
 Located = ast.expr | ast.stmt | ast.keyword | ast.arg
@@ -67,6 +68,12 @@ class File:
         """The expression that fills a place exactly."""
         for node in ast.walk(self.statement(place)):
             if isinstance(node, ast.expr) and node.lineno == place.line and self.source.place(node) == place:
+                return node
+        raise NotApplicable
+
+    def expression_at(self, span: Span) -> ast.expr:
+        for node in self.parent:
+            if isinstance(node, ast.expr) and span_of(node) == span:
                 return node
         raise NotApplicable
 
@@ -154,6 +161,16 @@ class File:
         # At the end of the last line, so that in a notebook the text stays in the statement's cell.
         indent = self.indent(statement)
         return self.insert(self._end(statement), "".join(f"\n{indent}{line}" if line else "\n" for line in lines))
+
+    def below(self, function: ast.stmt, lines: Sequence[str]) -> Splice:
+        """After a statement, on a line of its own, so that the last line of its body may be removed too."""
+        indent = self.text[self._starts[function.lineno - 1] : self.span(function)[0]]
+        text = "".join(f"{indent}{line}\n" if line else "\n" for line in lines)
+        end = self._end(function)
+        return self.insert(end + 1, text) if end < len(self.text) else self.insert(end, "\n" + text)
+
+    def remove_lines(self, node: ast.expr) -> Splice:
+        return Splice(self.path, self._starts[node.lineno - 1], self._starts[node.end_lineno or node.lineno], "")
 
     def remove(self, statement: ast.stmt, *, comments: bool = True) -> Splice:
         self.indent(statement)

@@ -9,12 +9,13 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence, sequence
+from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Args, Value
-from gradguard.libraries.pytorch.tensors import TensorValue
+from gradguard.libraries.pytorch.tensors import TensorValue, shadow_of
 
 
 def map_tensors(m: Machine, tree: Value, change: Callable[[TensorValue], Value]) -> Value:
-    """What is not known to be a tensor, or a container, stays as it is."""
+    """An unknown stays one, but the graph that it may hold is changed as a tensor's would be."""
     tree = tree.now(m)
     if isinstance(tree, TensorValue):
         return change(tree)
@@ -30,6 +31,8 @@ def map_tensors(m: Machine, tree: Value, change: Callable[[TensorValue], Value])
         return made
     if isinstance(tree, Instance) and isinstance(tree.payload, Sequence) and tree.payload.type_name == "tuple":
         return tree.cls.call(m, Args([map_tensors(m, item, change) for item in tree.payload.items]))
+    if isinstance(tree, Unknown) and tree.sources and not tree.plain:
+        return type(tree)(tree.reason, tree.site, (change(shadow_of(m, tree)),))
     return tree
 
 

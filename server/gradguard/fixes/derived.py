@@ -1,0 +1,131 @@
+"""Computes afresh, for each backward, a quantity that was derived from parameters once."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from itertools import pairwise
+
+from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, shaped, stack
+from gradguard.fixes.loops import training
+from gradguard.fixes.names import assignments, binds, calls, can_rebind, dotted, method, reads
+from gradguard.fixes.order import Order, forward_statements
+from gradguard.fixes.syntax import File, Function
+
+_OWN_GRAPH = "Each backward gets a graph of its own."
+
+
+def into_loop(case: Case) -> Iterator[Candidate]:
+    """For a tensor that is computed before the loop."""
+    loop = training(case)
+    file = loop.file
+    for outer in reversed([*loop.file.loops(loop.backward)]):
+        with attempt:
+            block = file.block(outer)
+            where = Order(file, block, block.index(outer), block.index(outer))
+            statements = [block[index] for index in forward_statements(case, where)]
+            require(not any(binds(node) & binds(outer) for node in statements))
+            yield _recompute(file, statements, outer, loop.loop.body, "in each iteration")
+
+
+def into_function(case: Case) -> Iterator[Candidate]:
+    """For a variable that a closure, or a function that trains for one step, takes from the scope around it."""
+    save = need(case.story.save or case.story.carry).spot
+    for place in stack(need(case.story.backward).spot):
+        with attempt:
+            file, backward = case.statement(place)
+            function = file.scope(backward)
+            require(isinstance(function, Function) and not any(file.holds(function, each) for each in stack(save)))
+            assert isinstance(function, Function)
+            around = (file.statement(each) for each in stack(save) if each.path == file.path)
+            first = need(next((node for node in around if file.scope(node) is file.scope(function)), None))
+            statements = _leading_to(file.block(first), first, reads(function))
+            require(statements and not any(can_rebind(file, name, backward) for name in _names(statements)))
+            yield _recompute(file, statements, function, function.body, f"in each call of {quoted(function.name)}")
+
+
+def _leading_to(block: list[ast.stmt], first: ast.stmt, needed: set[str]) -> list[ast.stmt]:
+    """The assignments from `first` on that depend on it, and that the needed names depend on."""
+    stale, dependent = binds(first), [first]
+    for node in block[block.index(first) + 1 :]:
+        if isinstance(node, ast.Assign) and reads(node) & stale and not calls(node, "backward", "step"):
+            dependent.append(node)
+            stale |= binds(node)
+    chosen: list[ast.stmt] = []
+    for node in reversed(dependent):
+        if binds(node) & needed:
+            chosen.insert(0, node)
+            needed = needed | reads(node)
+    return chosen
+
+
+def _names(statements: list[ast.stmt]) -> set[str]:
+    return {name for node in statements for name in reads(node) | binds(node) if name.isidentifier()}
+
+
+def _recompute(file: File, statements: list[ast.stmt], user: ast.stmt, body: list[ast.stmt], when: str) -> Candidate:
+    """They also stay where they are if other code reads what they make."""
+    made = set().union(*map(binds, statements))
+    started = set().union(*(binds(node) - reads(node) for node in statements))
+    require(made <= started)  # else each pass would build on the one before
+    scope = file.scope(statements[0])
+    inside = {node for statement in [*statements, *body] for node in ast.walk(statement)}
+    loads = (node for node in ast.walk(scope) if isinstance(getattr(node, "ctx", None), ast.Load))
+    stays = any(node not in inside and dotted(node) in made for node in loads)
+    # A variable that a loop sets outlives the loop, so only earlier readers need the old statement.
+    if not isinstance(user, Function):
+        loads = (node for node in ast.walk(scope) if isinstance(node, ast.expr) and node not in inside)
+        stays = any(dotted(node) in made and statements[0].lineno < node.lineno < body[0].lineno for node in loads)
+    first = next((index for index, node in enumerate(body) if reads(node) & made), 0)
+    position = body[
+        first - bool(first and isinstance(body[first - 1], ast.Expr) and calls(body[first - 1], "zero_grad"))
+    ]
+    removals = [] if stays else [file.remove(node) for node in statements]
+    splices = [*removals, file.before(position, file.lines_of(statements, comments=not stays))]
+    title = f"Compute {quoted(min(binds(statements[-1])))} {when}, from the current weights"
+    return Candidate(title, _OWN_GRAPH, splices, "updates", moves=True)
+
+
+def uncache(case: Case) -> Iterator[Candidate]:
+    """For a cached property or method."""
+    for place in stack(need(case.story.save or case.story.carry).spot):
+        with attempt:
+            file, statement = case.statement(place)
+            for decorator in getattr(function := file.scope(statement), "decorator_list", []):
+                name = method(decorator) or (dotted(decorator) or "").rpartition(".")[2]
+                title = f"Compute {quoted(getattr(function, 'name', ''))} on each use, from the current weights"
+                if name in ("cached_property", "lazy_property"):
+                    yield Candidate(title, _OWN_GRAPH, [file.replace(decorator, "property")], "updates", moves=True)
+                elif name in ("cache", "lru_cache"):
+                    yield Candidate(title, _OWN_GRAPH, [file.remove_lines(decorator)], "updates", moves=True)
+
+
+def as_property(case: Case) -> Iterator[Candidate]:
+    """For `self.scale = self.log_scale.exp()` in a constructor."""
+    for place in stack(need(case.story.save or case.story.carry).spot):
+        with attempt:
+            file, found = case.statement(place)
+            statement, constructor = shaped(found, ast.Assign), shaped(file.parent[found], ast.FunctionDef)
+            owner, name = shaped(file.parent[constructor], ast.ClassDef), need(dotted(statement.targets[0]))
+            require(name.startswith("self.") and name[5:].isidentifier() and len(statement.targets) == 1)
+            require(sum(len(assignments(node, name)) for node in owner.body) == 1)
+            free = sorted(each for each in reads(statement.value) - {"self"} if can_rebind(file, each, statement))
+            require(not binds(constructor) & set(free))  # only the constructor's arguments can be kept for later
+            kept = [f"self.{each} = {each}" for each in free if not assignments(constructor, f"self.{each}")]
+            given = (node.value for each in free for node in assignments(constructor, f"self.{each}"))
+            require(all(dotted(need(value)) in free for value in given))
+            body = f"return {_on_self(file, statement.value, free)}".replace("\n" + file.indent(statement), "\n").split(
+                "\n"
+            )
+            lines = ["", "@property", f"def {name[5:]}(self):", *(file.indent_unit + line for line in body)]
+            gone = file.replace(statement, f"\n{file.indent(statement)}".join(kept)) if kept else file.remove(statement)
+            splices = [gone, file.below(constructor, lines)]
+            title = f"Make {quoted(name)} a property, which is computed from the current weights"
+            yield Candidate(title, _OWN_GRAPH, splices, "updates", moves=True)
+
+
+def _on_self(file: File, value: ast.expr, names: list[str]) -> str:
+    start, end = file.span(value)
+    uses = (file.span(node)[0] for node in ast.walk(value) if isinstance(node, ast.Name) and node.id in names)
+    text = "self.".join(file.text[first:last] for first, last in pairwise([start, *sorted(uses), end]))
+    return f"({text})" if "\n" in text else text
