@@ -43,7 +43,7 @@ class Frame:
 
 def read_frames(text: str) -> tuple[Frame, ...]:
     """Those in cells and in Python files, outside installed packages."""
-    text = text.replace("\r\n", "\n") + "\n"
+    text = re.sub(r"\r\n?", "\n", text) + "\n"
     heads = list(_FRAME.finditer(text))
     ends = [*(head.start() for head in heads[1:]), len(text)]
     frames = (_frame(head, text[head.end() : end]) for head, end in zip(heads, ends, strict=False))
