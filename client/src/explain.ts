@@ -27,7 +27,10 @@ export async function explainError(server: Server, inTerminal = ""): Promise<voi
 
 /** An extension can read a terminal's selection only through the clipboard. */
 export async function explainTerminalError(server: Server): Promise<void> {
+  // VS Code goes on offering this command after the terminal with the selection is closed.
+  if (!vscode.window.activeTerminal) return explainError(server);
   const before = await vscode.env.clipboard.readText();
+  await vscode.env.clipboard.writeText("");
   await vscode.commands.executeCommand("workbench.action.terminal.copySelection");
   const selected = await vscode.env.clipboard.readText();
   await vscode.env.clipboard.writeText(before);

@@ -28,7 +28,7 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
 
     await step("in a script", async () => {
       await code.open("model.py");
-      const hover = await code.readHover("Compute a new tensor: out = out + x");
+      const hover = await code.readHover("out = out + x");
       assert.match(hover, /“out \+= x” overwrites[^]*ReLU saves its result[^]*needed by this backward/);
       await code.page.mouse.click(...(await code.squigglePoint()));
       await code.page.locator(".wordHighlightStrong").first().waitFor();
@@ -97,6 +97,15 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
       await code.command("Notifications: Clear All Notifications");
     });
 
+    await step("a lens says how far a backward was followed, and adds a launch", async () => {
+      await code.open("train.py");
+      await code.page.locator(".codelens-decoration a", { hasText: /followed:\sResidualBlock,\s1\slaunch/ }).click();
+      await code.notification("This backward was followed").getByRole("button", { name: "Add a Launch" }).click();
+      await code.line('launches = ["train.py"]').waitFor();
+      await code.page.locator(".statusbar-item", { hasText: "Ln 2, Col 22" }).waitFor();
+      await code.command("File: Save All Files");
+    });
+
     await step("in a notebook", async () => {
       await code.open("gate.ipynb");
       await code.squiggles.waitFor();
@@ -104,8 +113,11 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
       await code.command(EXPLAIN);
       await code.panel.getByRole("link", { name: "gate.ipynb cell 4 line 2" }).click();
       await code.page.locator(".statusbar-item", { hasText: "Cell 4 of 5" }).waitFor();
-      await code.page.locator(".statusbar-item", { hasText: "Ln 2, Col 1" }).waitFor();
+      await code.page.locator(".notebookOverlay .monaco-editor.focused", { hasText: "!ls" }).waitFor();
+      await code.panel.getByText("Read from the clipboard").waitFor();
       await code.screenshot("explain");
+      await code.page.keyboard.type("_ = 1;");
+      await code.line("_ = 1;gate *= 2").waitFor();
       await code.command("View: Close Editors in Other Groups");
       assert.match(await code.readHover("Fix:"), /In cell 3: “sigmoid” saves/);
       await code.screenshot("notebook");

@@ -51,7 +51,7 @@ class Checker:
     """Any thread may report a change. `check`, `follow` and `fixes_for` are for jobs on the worker."""
 
     def __init__(self, worker: Worker, deliver: Callable[[Checked], None], warn: Callable[[str], None]) -> None:
-        self._worker, self._deliver = worker, deliver
+        self._worker, self._deliver, self._warn = worker, deliver, warn
         self.projects = Projects(worker.interrupted, warn)
         # Since the last change. The event loop reads it for hovers.
         self.known_fixes: dict[Finding, list[Fix]] = {}
@@ -84,6 +84,8 @@ class Checker:
         if not callers:
             self._worker.submit(Priority.SCAN, partial(self._scan, path), ("scan", workspace.root))
         for run in report.runs:
+            for complaint in run.complaints:
+                self._warn(complaint)
             if run.internal_error and run.name not in self._failed_runs:
                 self._failed_runs.add(run.name)
                 log.error("Internal error in %s, which is left unchecked\n%s", run.name, run.internal_error)

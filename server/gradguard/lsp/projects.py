@@ -145,7 +145,7 @@ class Projects:
         if not environment.search_path and environment.problem:
             self._warn(f"{environment.problem}. Installed packages are not read.")
         workspace = Workspace(root, settings, environment)
-        workspace.cancelled = self._cancelled
+        workspace.cancelled, workspace.remembers_reads = self._cancelled, True
         for layout in self._layouts.values():
             self._give(workspace, layout.source)
         return workspace

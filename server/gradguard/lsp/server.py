@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from lsprotocol import types
 
-from gradguard.lsp import actions, explaining, hovers, workspace_check
+from gradguard.lsp import actions, explaining, hovers, lenses, workspace_check
 from gradguard.lsp.options import path_of
 from gradguard.lsp.session import Session
 from gradguard.lsp.watcher import SETTINGS_FILES, WATCHERS
@@ -75,9 +75,11 @@ async def settings_changed(ls: Session, params: types.DidChangeConfigurationPara
     if given is None and ls.can("workspace.configuration"):
         section = types.ConfigurationParams([types.ConfigurationItem(section="gradguard")])
         given = next(iter(await ls.workspace_configuration_async(section)), None)
-    hints_before = ls.options.inlay_hints
+    before = ls.options
     ls.configure(given)
-    if ls.options.inlay_hints != hints_before and ls.can("workspace.inlay_hint.refresh_support"):
+    if ls.options.code_lens != before.code_lens:
+        ls.refresh_lenses()
+    if ls.options.inlay_hints != before.inlay_hints and ls.can("workspace.inlay_hint.refresh_support"):
         ls.workspace_inlay_hint_refresh(None)
 
 
@@ -156,11 +158,13 @@ HANDLERS: dict[str, Callable[..., object]] = {
     types.TEXT_DOCUMENT_HOVER: hovers.hover,
     types.TEXT_DOCUMENT_DOCUMENT_HIGHLIGHT: hovers.highlights,
     types.TEXT_DOCUMENT_INLAY_HINT: hovers.inlay_hints,
+    types.TEXT_DOCUMENT_CODE_LENS: lenses.code_lenses,
     types.CODE_ACTION_RESOLVE: actions.resolve,
 }
 COMMANDS: dict[str, Callable[..., object]] = {
     "gradguard.check": workspace_check.check_workspace,
     "gradguard.explain": explaining.explain,
     "gradguard.explainFirst": explaining.explain_first,
+    lenses.COMMAND: lenses.show_coverage,
     "gradguard.rule": explaining.rule_page,
 }

@@ -9,7 +9,7 @@ from gradguard.rules import RULES
 from gradguard.rules.finding import Finding
 from gradguard.rules.freed_graph import freer
 from gradguard.rules.gradients import reason
-from gradguard.rules.markdown import Link, MarkdownWords, hyperlink
+from gradguard.rules.markdown import Link, MarkdownWords, hyperlink, plain_text
 from gradguard.rules.related import saved_part
 from gradguard.rules.silent_write import unseen
 from gradguard.rules.stale_graph import retained
@@ -17,6 +17,7 @@ from gradguard.rules.story import Alias, Save, Story, Write
 from gradguard.rules.words import Words, is_update, join, sentence
 
 TOLD_IN_STEPS = {"saved-modified", "stale-graph", "silent-write", "freed-graph"}
+LONGEST_SEQUEL = 340  # characters: four lines of a popup
 Fixes = Sequence[tuple[str, str]]  # titles and effects, best first
 
 
@@ -30,7 +31,7 @@ def finding_hover(finding: Finding, link: Link, fixes: Fixes = (), page: str | N
     elif story and rule.message:
         parts.append(join([rule.message(story, words), _sharing(story, words), _caveats(story, words)]))
     if remedies := _remedies(finding, fixes, words):
-        parts.append("\n".join(["**Fixes**", *(f"- {remedy}" for remedy in remedies)]))
+        parts.append("\n".join(["**Fixes**", *(f"- {title}. {effect}" for title, effect in remedies)]))
     return "\n\n".join(filter(None, [*parts, _more(page)]))
 
 
@@ -50,8 +51,11 @@ def sequel(finding: Finding, link: Link, fixes: Fixes = (), page: str | None = N
     """What the headline and the places leave out. One paragraph, since a popup is only a dozen lines high."""
     words = MarkdownWords(link)
     caveats = _caveats(finding.story, words) if finding.story else ""
-    fix = [f"**Fix:** {remedy}" for remedy in _remedies(finding, fixes, words)[:1]]
-    return "  \n".join(filter(None, [caveats, join([*fix, _more(page)])]))
+    remedies = _remedies(finding, fixes, words)[:1]
+    told = join([caveats, *(f"**Fix:** {title}. {effect}" for title, effect in remedies)])
+    if len(plain_text(told)) > LONGEST_SEQUEL:
+        told = join([caveats, *(f"**Fix:** {title}." for title, _ in remedies)])
+    return join([told, _more(page)])
 
 
 def save_hint(save: Save) -> tuple[str, str]:
@@ -141,9 +145,8 @@ def _caveats(story: Story, words: Words) -> str:
     return join([tried, words.assuming(story.assumptions)])
 
 
-def _remedies(finding: Finding, fixes: Fixes, words: Words) -> list[str]:
-    proved = [(words.prose(title), words.prose(effect)) for title, effect in fixes]
-    return [f"{title}. {effect}" for title, effect in proved or RULES[finding.rule].remedies]
+def _remedies(finding: Finding, fixes: Fixes, words: Words) -> Fixes:
+    return [(words.prose(title), words.prose(effect)) for title, effect in fixes] or RULES[finding.rule].remedies
 
 
 def _more(page: str | None) -> str:

@@ -22,6 +22,7 @@ _ALIASES = {
 }
 _PASSED_ON = "the old graph is passed on here"
 _JOINED = "the old graph joins the new one here"
+_RETAINED = "an earlier backward keeps the graph here"
 _CAUSES = {
     "leaf-write": "the leaf that requires grad comes from here",
     "forbidden-view": "the view comes from here",
@@ -58,9 +59,10 @@ def related(story: Story, words: Words) -> tuple[Related, ...]:
 
 
 def foremost(parts: Sequence[Related], most: int) -> list[Related]:
-    """In their order. Asides go first, the earliest of them first."""
-    asides = [part for part in parts if _is_aside(part)]
-    dropped = asides[: max(0, len(parts) - most)]
+    """In their order. Asides go first, then what a headline names, and the earliest of each kind first."""
+    spare = [part for part in parts if _is_aside(part)]
+    spare += [part for part in parts if part.role in ("write", "cause") or part.message == _RETAINED]
+    dropped = spare[: max(0, len(parts) - most)]
     return [part for part in parts if part not in dropped]
 
 
@@ -96,7 +98,7 @@ def _parts(story: Story, words: Words) -> Iterator[Related]:
         yield Related("carried", f"{name} {verb}", carry.spot.place)
     if story.freed_by:
         if story.freed_by.retains:
-            yield Related("backward", "an earlier backward keeps the graph here", story.freed_by.spot.place)
+            yield Related("backward", _RETAINED, story.freed_by.spot.place)
         else:
             yield Related("freed", "an earlier backward frees the graph here", story.freed_by.spot.place)
     if write and write.flag and write.flag.place.line != write.spot.place.line:
