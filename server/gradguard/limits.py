@@ -83,6 +83,7 @@ class Limits:
     trial_steps: int = 100_000  # of those together, since each is run again for every rewrite that is tried
     fix_rewrites: int = 12  # in one fix
     fix_trials: int = 80  # for one finding
+    fix_steps: int = 1_800_000  # of those trials together: three whole scripts
     digest_values: int = 32  # that a tensor may hold on different paths, before they are numbered as one
 
     # Data files, such as configurations.

@@ -16,7 +16,7 @@ from gradguard.autograd.flows import LeafWrite
 from gradguard.autograd.lessons import Lesson, Lessons
 from gradguard.autograd.tensors import Tensor
 from gradguard.interpreter.conditions import TRUE
-from gradguard.interpreter.frames import Site
+from gradguard.interpreter.frames import OutOfBudget, Site
 from gradguard.libraries.invocation import invocation_of
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import TensorValue
@@ -45,10 +45,11 @@ class LeafUse(NamedTuple):
 
 @dataclass(frozen=True)
 class Transcript:
+    is_missing: bool = False  # the run had no room left for the conditions that it takes
     reads: dict[Path, dict[Span, Read]] = field(default_factory=dict)
     effects: dict[Path, dict[Span, Read]] = field(default_factory=dict)  # of each function, on the tensors it is handed
-    # The last values of the memory that code out of view can reach, and the script's variables that hold leaves.
-    left: tuple[frozenset[int], frozenset[str]] = (frozenset(), frozenset())
+    left: frozenset[int] = frozenset()  # the last values of the memory that code out of view can reach
+    leaf_variables: frozenset[str] = frozenset()  # of the script
     graphs: tuple[int, ...] = ()  # of each loss, and of what was handed to unknown code
     values: tuple[int, ...] = ()  # that reach a loss or leave the tape
     reach: tuple[tuple[int, frozenset[int]], ...] = ()  # for each backward: its loss's value, and the leaves it reaches
@@ -76,9 +77,13 @@ def span_of(node: ast.AST) -> Span:
 
 def transcript_of(start: Start) -> Transcript:
     """Empty unless the run was traced."""
-    m = start.m
-    if not isinstance(m, Tracing):
-        return Transcript()
+    try:
+        return _transcript(start.m) if isinstance(start.m, Tracing) else Transcript()
+    except (OutOfBudget, RecursionError):
+        return Transcript(is_missing=True)
+
+
+def _transcript(m: Tracing) -> Transcript:
     tape, digest = tape_of(m), m.digest
     m.switch(TRUE)
     escapes = [exposure for exposure in tape.exposures if exposure.gap.kind in ("escape", "limit")]
@@ -91,25 +96,26 @@ def transcript_of(start: Start) -> Transcript:
             written[_line(hazard.write.action.site)] |= frozenset(dtypes_of(hazard.write.tensor))
     lessons = Lessons(digest.passes, tape.writes, digest.identity)
     return Transcript(
-        _by_span(m.readings),
-        _by_span(m.effects),
-        (_left(m, [exposure.tensor for exposure in escapes]), _leaf_variables(m)),
-        (*digest.graphs, hash(frozenset(handed))),
-        tuple(digest.observed),
-        tuple(digest.losses),
-        frozenset(digest.stepped),
-        dict(written),
-        frozenset(_line(site) for site, _ in run_of(m).lost_writes),
-        _leaf_uses(m),
-        frozenset(_line(each.write.action.site) for each in tape.hazards if each.write and not each.backward),
-        tuple(alternative.arguments for alternative in invocation_of(m).alternatives),
-        m.steps,
-        lessons.each(),
-        lessons.teachers(),
-        digest.leaves,
-        len({write.action.builder for write in tape.writes if write.action.form == "step"}),
-        {line: tuple(found) for line, found in m.holders.items()},
-        _foreign(m, lessons),
+        reads=_by_span(m.readings),
+        effects=_by_span(m.effects),
+        left=_left(m, [exposure.tensor for exposure in escapes]),
+        leaf_variables=_leaf_variables(m),
+        graphs=(*digest.graphs, hash(frozenset(handed))),
+        values=tuple(digest.observed),
+        reach=tuple(digest.losses),
+        stepped=frozenset(digest.stepped),
+        written=dict(written),
+        lost_writes=frozenset(_line(site) for site, _ in run_of(m).lost_writes),
+        leaf_writes=_leaf_uses(m),
+        refused=frozenset(_line(each.write.action.site) for each in tape.hazards if each.write and not each.backward),
+        alternatives=tuple(alternative.arguments for alternative in invocation_of(m).alternatives),
+        steps=m.steps,
+        lessons=lessons.each(),
+        teachers=lessons.teachers(),
+        leaves=digest.leaves,
+        optimizers=len({write.action.builder for write in tape.writes if write.action.form == "step"}),
+        holders={line: tuple(found) for line, found in m.holders.items()},
+        foreign=_foreign(m, lessons),
     )
 
 

@@ -19,6 +19,7 @@ from gradguard.analysis.transcripts import Transcript
 from gradguard.limits import LIMITS
 from gradguard.project.scripts import Scripts
 from gradguard.rules.finding import Finding
+from gradguard.rules.story import Story
 from gradguard.source.text import SourceError
 
 _RUN_WITH_CLASS = ("__init__", "forward", "__call__")
@@ -31,8 +32,16 @@ class Definition(NamedTuple):
     name: str
     method: str = ""
 
+    @property
+    def entry(self) -> Entry:
+        if self.method in _RUN_WITH_CLASS:
+            return Entry(self.path, "class", self.name)
+        return Entry(self.path, "method" if self.method else "function", self.name, self.method)
+
 
 class TrialRun(NamedTuple):
+    entry: Entry
+    stories: tuple[Story, ...]
     transcript: Transcript
     unknowns: int
     is_whole: bool  # it ran to its end
@@ -66,6 +75,16 @@ class Trial:
         return {name: run.transcript.stepped for name, run in self.runs.items()}
 
 
+class _Chosen(Plan):
+    """No plan is made, and each run's stories stand as it tells them."""
+
+    def __init__(self, path: Path, outcomes: Outcomes, entries: Iterable[Entry]) -> None:
+        self.path, self.ran = path, {entry: outcomes.get(entry) for entry in entries}
+
+    def stories(self) -> list[Story]:
+        return [story for outcome in self.ran.values() for story in outcome.stories]
+
+
 class Trials:
     def __init__(
         self,
@@ -76,20 +95,25 @@ class Trials:
     ) -> None:
         self._index, self._traced, self._plan, self._findings = scripts.index, traced, plan, findings
 
-    def run(self, path: Path, texts: Mapping[Path, str], alone: Iterable[Definition] = ()) -> Trial:
+    def run(self, path: Path, texts: Mapping[Path, str], only: Iterable[Entry] = ()) -> Trial:
+        """With `only`, nothing but those entry points runs."""
         self._index.scan()
+        chosen = tuple(only)
+
+        def plan(outcomes: Outcomes) -> Plan:
+            return _Chosen(path, outcomes, chosen) if chosen else self._plan(path, outcomes, True)
+
         try:
             # The same entry points run as without the change, although it may remove the write that chose them.
-            plan = self._plan(path, self._traced, True)
-            baseline, importers = dict(plan.ran), self._importers(path)
-            ran_every_launch = self._run_launches(baseline, [path, *importers])
-            baseline |= {entry: self._traced.get(entry) for entry in map(_entry_for, alone)}
+            unchanged = plan(self._traced)
+            baseline, importers = dict(unchanged.ran), [] if chosen else self._importers(path)
+            ran_every_launch = not chosen and self._run_launches(baseline, [path, *importers])
             # Left in, the fixes of a thousand other files would each be parsed for every trial.
             related = self._imported([path, *importers]).union(*(outcome.reads for outcome in baseline.values()))
             texts = {changed: text for changed, text in texts.items() if changed in related}
             outcomes = self._traced.fork() if texts else self._traced
             with self._replaced(texts):
-                findings = self._findings(self._plan(path, outcomes, True) if texts else plan)
+                findings = self._findings(plan(outcomes) if texts else unchanged)
                 ran = {entry: outcomes.get(entry) for entry in baseline}
         except SourceError:
             return Trial(failed=True)
@@ -149,19 +173,14 @@ class Trials:
                 yield entry._replace(arguments=entry.arguments + arguments, is_guessed=True)
 
 
-def _entry_for(definition: Definition) -> Entry:
-    path, name, method = definition
-    if method in _RUN_WITH_CLASS:
-        return Entry(path, "class", name)
-    return Entry(path, "method", name, method) if method else Entry(path, "function", name)
-
-
 def _is_whole(outcome: Outcome) -> bool:
-    return not (outcome.run.internal_error or outcome.run.budget_hit)
+    return not (outcome.run.internal_error or outcome.run.budget_hit or outcome.transcript.is_missing)
 
 
 def _trial_run(outcome: Outcome) -> TrialRun:
     entry = outcome.entry
     method = entry.method or "forward" * (entry.kind == "class")
     alone = None if entry.kind == "script" else Definition(entry.path, entry.name, method)
-    return TrialRun(outcome.transcript, len(outcome.run.unknowns), _is_whole(outcome), alone)
+    return TrialRun(
+        entry, tuple(outcome.stories), outcome.transcript, len(outcome.run.unknowns), _is_whole(outcome), alone
+    )

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from gradguard.analysis import inspection, suspects
 from gradguard.analysis.coverage import coverage
+from gradguard.analysis.entries import Entry
 from gradguard.analysis.outcomes import Outcomes
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.questions import Answer, Question
 from gradguard.analysis.results import Cancelled, Coverage, Report, Suspect
-from gradguard.analysis.trials import Definition, Trial, Trials
+from gradguard.analysis.trials import Trial, Trials
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.imports import ImportIndex
@@ -114,9 +115,9 @@ class Workspace:
         plan = self._quick_plan(path)
         return suspects.suspects(plan, self._findings(plan)) if plan else []
 
-    def trial(self, path: Path, texts: Mapping[Path, str], alone: Iterable[Definition] = ()) -> Trial:
+    def trial(self, path: Path, texts: Mapping[Path, str], only: Iterable[Entry] = ()) -> Trial:
         """Analyse `path` as if these files held these texts; the workspace is left as it was."""
-        return self._trials.run(path, texts, alone)
+        return self._trials.run(path, texts, only)
 
     def _poll(self) -> None:
         if self.cancelled():

@@ -124,8 +124,7 @@ def _changed_for(path: Path, then: Draft, now: Draft) -> bool:
 def _fix(proved: Proved) -> Fix:
     first, more = proved.steps[0], len(proved.steps) - 1
     remarks = [f"with {more} more edit{'s' * (more > 1)}"] * bool(more) + ["changes training"] * (not proved.safe)
-    # Editors show a title as it is, not as Markdown.
-    title = first.title.replace("`", "'") + (f" ({'; '.join(remarks)})" if remarks else "")
+    title = first.title + (f" ({'; '.join(remarks)})" if remarks else "")
     effect = " ".join(dict.fromkeys(step.effect for step in proved.steps))
     edits = tuple(edit for path in proved.draft.texts for edit in proved.draft.edits(path))
     return Fix(title, proved.safe, effect, edits)

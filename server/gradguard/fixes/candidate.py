@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from gradguard.analysis.trials import Definition, Trial
+from gradguard.analysis.entries import Entry
+from gradguard.analysis.transcripts import Transcript
+from gradguard.analysis.trials import Trial
 from gradguard.fixes.draft import Draft
 from gradguard.fixes.syntax import File, NotApplicable, Splice
 from gradguard.rules.story import Spot, Story
@@ -51,7 +53,8 @@ class Case:
 
     story: Story
     draft: Draft
-    trial: Callable[[Path, tuple[Definition, ...]], Trial]  # of one of the draft's files
+    witness: Trial  # of the run that told the story
+    trial: Callable[[Path, tuple[Entry, ...]], Trial]  # of one of the draft's files, or of these entry points
 
     def statement(self, spot: Spot | Place | None) -> tuple[File, ast.stmt]:
         place = _place(spot)
@@ -68,9 +71,8 @@ class Case:
         return file, shaped(node, ast.Call)
 
     @property
-    def is_stepped(self) -> bool:
-        """Whether an optimizer runs in any launch that gets to the backward."""
-        return any(self.trial(need(self.story.backward).spot.place.path, ()).stepped.values())
+    def transcripts(self) -> list[Transcript]:
+        return [run.transcript for run in self.witness.runs.values()]
 
     @property
     def origin(self) -> str | None:

@@ -103,9 +103,8 @@ def detach_where_kept(case: Case) -> Iterator[Candidate]:
 def detach_as_input(case: Case) -> Iterator[Candidate]:
     """For points at which a derivative is taken later."""
     home, _ = case.statement(need(case.story.carry).spot)
-    runs = case.trial(home.path, ()).runs.values()
     is_asked = f"{need(case.story.carry).name}.grad" in reads(home.tree)
-    require(is_asked or any(lesson.inputs for run in runs for lesson in run.transcript.lessons))
+    require(is_asked or any(lesson.inputs for run in case.transcripts for lesson in run.lessons))
     for file, statement in _keepers(case):
         for part in _kept_values(statement):
             with attempt:

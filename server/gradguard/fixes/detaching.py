@@ -63,5 +63,5 @@ def _targets(statement: ast.Assign) -> Iterator[ast.expr]:
 
 
 def _was_unknown(case: Case, file: File, node: ast.expr) -> bool:
-    runs = case.trial(file.path, ()).runs.values()
-    return any(run.transcript.reads.get(file.path, {}).get(span_of(node), Read()).was_unknown for run in runs)
+    runs = case.transcripts
+    return any(run.reads.get(file.path, {}).get(span_of(node), Read()).was_unknown for run in runs)

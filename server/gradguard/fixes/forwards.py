@@ -97,10 +97,10 @@ def detach_foreign(case: Case) -> Iterator[Candidate]:
 def detach_at_frontier(case: Case) -> Iterator[Candidate]:
     """The same, wherever the run shows that result going into the loss: in a helper, a method or a loop."""
     later, earlier = need(case.story.backward).spot.place, case.story.freed_by
-    runs = case.trial(later.path, ()).runs.values()
+    runs = case.transcripts
     losses = [[later]] + ([[earlier.spot.place], [earlier.spot.place, later]] if earlier else [])
     for places in losses:
-        edges = [each for run in runs for at in places for each in run.transcript.foreign.get((at.path, at.line), ())]
+        edges = [each for run in runs for at in places for each in run.foreign.get((at.path, at.line), ())]
         for depth in (0, -1) if edges else ():
             with attempt:
                 chosen = [(case.draft.file(path), span) for path, span in dict.fromkeys(each[depth] for each in edges)]

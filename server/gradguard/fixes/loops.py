@@ -77,8 +77,8 @@ def state_names(case: Case, loop: Training) -> list[str]:
 
 def all_holders(case: Case, loop: Training) -> list[Holder]:
     """Where the run saw graphs being kept at the end of an iteration."""
-    runs, line = case.trial(loop.file.path, ()).runs.values(), (loop.file.path, loop.loop.lineno)
-    return list(dict.fromkeys(each for run in runs for each in run.transcript.holders.get(line, ())))
+    runs, line = case.transcripts, (loop.file.path, loop.loop.lineno)
+    return list(dict.fromkeys(each for run in runs for each in run.holders.get(line, ())))
 
 
 def holders_of(case: Case, loop: Training, name: str) -> list[Holder]:

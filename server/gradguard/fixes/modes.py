@@ -34,9 +34,7 @@ def no_grad_write(case: Case) -> Iterator[Candidate]:
 def no_grad_anyway(case: Case) -> Iterator[Candidate]:
     """Where the write might as well be a step of the computation. Never if it adds a term to a loss."""
     place = need(case.story.write).spot.place
-    uses = (
-        run.transcript.leaf_writes.get((place.path, place.line)) for run in case.trial(place.path, ()).runs.values()
-    )
+    uses = (run.leaf_writes.get((place.path, place.line)) for run in case.transcripts)
     require(all(use.is_trained or not use.takes_in_graph for use in uses if use))
     for candidate in no_grad_write(case):
         title = f"{candidate.title}, so that gradients are taken at the new value"

@@ -110,7 +110,7 @@ def _picks_from_graph(case: Case, loop: Training) -> bool:
         node.value for node in ast.walk(header) if isinstance(node, ast.Subscript) and reads(node.slice) & indices
     )
     spans = [span_of(node) for node in [*ast.walk(header.iter), *indexed]]
-    ran = [run.transcript.reads.get(loop.file.path, {}) for run in case.trial(loop.file.path, ()).runs.values()]
+    ran = [run.reads.get(loop.file.path, {}) for run in case.transcripts]
     return any(each.get(span, Read()).had_graph for each in ran for span in spans)
 
 
@@ -167,7 +167,7 @@ def retain_anyway(case: Case) -> Iterator[Candidate]:
 def retain_in_loop(case: Case) -> Iterator[Candidate]:
     """For a loop that goes back through one graph many times, as for the rows of a Jacobian."""
     require(case.story.freed_by)
-    if case.is_stepped:
+    if any(run.stepped for run in case.transcripts):
         loop = training(case)
         require(not calls(loop.loop, "step") and _picks_from_graph(case, loop))
     yield _retain(case)

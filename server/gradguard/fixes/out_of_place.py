@@ -189,9 +189,10 @@ def _dtypes(case: Case) -> Iterator[tuple[frozenset[str | None], Mapping[Span, R
     """For each run that reaches the write: the dtypes of its targets, and what the file's expressions gave."""
     place = need(case.story.write).spot.place
     trial, definition = case.trial(place.path, ()), definition_at(case.draft.read(place.path), place.line)
+    runs = [*case.witness.runs.values(), *trial.runs.values()]
     if definition and not are_all_seen(case.draft, trial, definition):
-        trial = case.trial(place.path, (definition,))
-    for run in trial.runs.values():
+        runs += case.trial(place.path, (definition.entry,)).runs.values()
+    for run in runs:
         if targets := run.transcript.written.get((place.path, place.line)):
             yield targets, run.transcript.reads.get(place.path, {})
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from gradguard.analysis import Trial
-from gradguard.analysis.trials import Definition
+from gradguard.analysis.entries import Entry
+from gradguard.analysis.trials import TrialRun
 from gradguard.fixes import intent
 from gradguard.fixes.callers import definition_at
 from gradguard.fixes.candidate import SAFE, Candidate, Case, Family
 from gradguard.fixes.draft import Draft
 from gradguard.fixes.ranking import candidates
-from gradguard.fixes.sameness import Sameness, edited_lines
+from gradguard.fixes.sameness import Sameness
 from gradguard.fixes.syntax import NotApplicable
 from gradguard.limits import LIMITS
 from gradguard.rules.finding import Finding
@@ -45,14 +46,16 @@ class Trials:
 
     def __init__(self) -> None:
         self._done: dict[Hashable, Trial] = {}
+        self.steps = 0
 
     def __len__(self) -> int:
         return len(self._done)
 
-    def of(self, draft: Draft, path: Path, alone: tuple[Definition, ...] = ()) -> Trial:
-        key = (path, frozenset(draft.texts.items()), alone)
+    def of(self, draft: Draft, path: Path, only: tuple[Entry, ...] = ()) -> Trial:
+        key = (path, frozenset(draft.texts.items()), only)
         if key not in self._done:
-            self._done[key] = draft.workspace.trial(path, draft.texts, alone)
+            trial = self._done[key] = draft.workspace.trial(path, draft.texts, only)
+            self.steps += sum(run.transcript.steps for run in trial.runs.values())
         return self._done[key]
 
 
@@ -68,7 +71,8 @@ class Search:
     ) -> None:
         self._through = through or finding.place.path  # the file whose check gave the finding
         self._start, self._finding, self._trials, self._unsafe = start, finding, trials, unsafe
-        self._last_trial = len(trials) + LIMITS.fix_trials
+        self._witness: tuple[Entry, ...] = ()  # rewrites are tried on this run alone, before all are asked
+        self._last_trial = self._last_step = 0
 
     def fixes(self) -> Iterator[Proved]:
         """Best first, and proved only as they are asked for."""
@@ -78,6 +82,9 @@ class Search:
         finding = next((found for found in baseline.findings if identity(self._start, found) == wanted), None)
         if finding is None:
             return
+        if len(baseline.runs) > 1:
+            self._witness = tuple(run.entry for run in baseline.runs.values() if _tells(run, finding))[:1]
+        self._last_trial, self._last_step = len(self._trials) + LIMITS.fix_trials, self._trials.steps + LIMITS.fix_steps
         deferred, found_safe = [], False
         for proved in self._extend(_Attempt(self._start), finding):
             found_safe = found_safe or proved.safe
@@ -98,8 +105,9 @@ class Search:
         only = attempt.family if steps and (steps[-1].moves or steps[-1].stands_alone) else None
         served: set[Family] = set()  # one fix of each kind is choice enough
         tried: set[Hashable] = set()
-        for family, candidate in candidates(Case(finding.story, draft, partial(self._trials.of, draft)), only):
-            if len(self._trials) >= self._last_trial:
+        witness = self._trials.of(draft, self._through, self._witness)
+        for family, candidate in candidates(Case(finding.story, draft, witness, partial(self._trials.of, draft)), only):
+            if len(self._trials) >= self._last_trial or self._trials.steps >= self._last_step:
                 return
             if family in served or (safe_only and candidate.keeps not in SAFE):
                 continue
@@ -118,46 +126,54 @@ class Search:
                 yield proved
 
     def _prove(self, attempt: _Attempt, earlier: Draft) -> Proved | None:
-        draft, steps = attempt.draft, attempt.steps
+        draft, steps, trials = attempt.draft, attempt.steps, self._trials
         # A rewrite in another file can break code that never comes near the finding.
-        paths = dict.fromkeys([self._through, *(s.path for step in steps for s in step.splices)])
-        is_safe = all(step.keeps in SAFE for step in steps)
-        target, cuts = identity(self._start, self._finding), False
-        for path in paths:
-            before, after = self._trials.of(self._start, path), self._trials.of(draft, path)
-            if after.failed or not (is_safe or intent.is_kept(steps[-1], self._trials.of(earlier, path), after)):
+        paths = [self._through, *(splice.path for step in steps for splice in step.splices)]
+        views = dict.fromkeys([(self._through, self._witness), *((path, ()) for path in paths)])
+        is_safe, cuts = all(step.keeps in SAFE for step in steps), False
+        for path, only in views:
+            before, after = trials.of(self._start, path, only), trials.of(draft, path, only)
+            if after.failed or not (is_safe or intent.is_kept(steps[-1], trials.of(earlier, path, only), after)):
                 return None
-            known = {identity(self._start, finding) for finding in before.findings} - {target}
-            for finding in after.findings:
-                is_aside = finding.rule == "argument-write" != self._finding.rule
-                if identity(draft, finding) not in known and not is_aside:
-                    stuck = _plot(draft, finding) in attempt.seen or (is_safe and not self._is_same(attempt, [path]))
-                    return None if stuck else next(self._extend(attempt, finding), None)
+            if is_safe and not self._is_same(attempt, path, only):
+                return None
+            if finding := self._new_finding(draft, before, after):
+                return None if _plot(draft, finding) in attempt.seen else next(self._extend(attempt, finding), None)
             cuts = cuts or intent.stops_training(before, after)
-        if is_safe and not self._is_same(attempt, paths):
-            return None
         return Proved(steps, draft, cuts)
 
-    def _is_same(self, attempt: _Attempt, paths: Iterable[Path]) -> bool:
+    def _new_finding(self, draft: Draft, before: Trial, after: Trial) -> Finding | None:
+        """Or the one that is being fixed. A note that a function writes to its argument was true before, too."""
+        target = identity(self._start, self._finding)
+        known = {(identity(self._start, finding), finding.severity) for finding in before.findings}
+        for finding in after.findings:
+            key = identity(draft, finding)
+            if key == target or ((key, finding.severity) not in known and finding.rule != "argument-write"):
+                return finding
+        return None
+
+    def _is_same(self, attempt: _Attempt, path: Path, only: tuple[Entry, ...]) -> bool:
         start, draft, trials = attempt.exact or self._start, attempt.draft, self._trials
         if start is draft:
             return True
         sameness = Sameness(start, draft, lambda definition: trials.of(start, definition.path))
-        edited = {definition_at(start.read(path), line) for path, line in edited_lines(start, draft)}
-        for path in paths:
-            unseen = tuple(sorted(each for each in edited if each and each.path == path and not sameness.is_seen(each)))
-            before, after = trials.of(start, path, unseen), trials.of(draft, path, unseen)
-            if after.failed or not sameness.holds(
-                (step.keeps for step in attempt.steps if step.keeps != "exact"), before, after
-            ):
-                return False
-        return True
+        keeps = [step.keeps for step in attempt.steps if step.keeps != "exact"]
+        if not sameness.holds(keeps, trials.of(start, path, only), trials.of(draft, path, only)):
+            return False
+        edited = {definition_at(start.read(path), line) for at, line in sameness.edited if at == path and not only}
+        unseen = tuple(each.entry for each in sorted(filter(None, edited)) if not sameness.is_seen(each))
+        return not unseen or sameness.holds(keeps, trials.of(start, path, unseen), trials.of(draft, path, unseen))
+
+
+def _tells(run: TrialRun, finding: Finding) -> bool:
+    told = finding.story
+    return told is not None and any((story.write, story.save) == (told.write, told.save) for story in run.stories)
 
 
 def identity(draft: Draft, finding: Finding) -> Hashable:
     """The same for a finding before and after edits elsewhere."""
     place = draft.original(finding.place)
-    return finding.rule, finding.severity, place.path, place.line, place.column
+    return finding.rule, place.path, place.line, place.column
 
 
 def _plot(draft: Draft, finding: Finding) -> Hashable:

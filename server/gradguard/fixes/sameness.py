@@ -18,12 +18,12 @@ class Sameness:
 
     def __init__(self, before: Draft, after: Draft, trial_of: Callable[[Definition], Trial]) -> None:
         self._draft, self._alignment = before, Alignment(before, after)
-        self._edited = edited_lines(before, after)
+        self.edited = _edited_lines(before, after)
         self.is_seen = cache(lambda definition: are_all_seen(before, trial_of(definition), definition))
 
     def holds(self, keeps: Iterable[Keeps], before: Trial, after: Trial) -> bool:
         kinds = set(keeps)
-        return all(
+        return not after.failed and all(
             self._holds_in(kinds, run, after.runs[name])
             for name, run in before.runs.items()
             # Guesses at a definition's arguments add nothing where its real callers ran.
@@ -33,18 +33,18 @@ class Sameness:
     def _holds_in(self, keeps: set[Keeps], before: TrialRun, after: TrialRun) -> bool:
         old, new = before.transcript, after.transcript
         reads = [
-            read for path, spans in old.reads.items() for span, read in spans.items() if (path, span[0]) in self._edited
+            read for path, spans in old.reads.items() for span, read in spans.items() if (path, span[0]) in self.edited
         ]
         if keeps == {"copy"} and (not before.is_whole or any(read.was_unknown for read in reads)):
             return True  # this run cannot follow the copy, which is right whatever it is a copy of
         if not before.is_whole:
             return not reads
-        if after.unknowns > before.unknowns or (keeps != {"copy"} and not self._edited.isdisjoint(old.lost_writes)):
+        if after.unknowns > before.unknowns or (keeps != {"copy"} and not self.edited.isdisjoint(old.lost_writes)):
             return False
         differences = list(self._alignment.differences(old.reads, new.reads))
         if any(was.values != now.values for _, _, was, now in differences) or old.stepped != new.stepped:
             return False
-        if (old.values, old.left[0]) != (new.values, new.left[0]) or not old.left[1] <= new.left[1]:
+        if (old.values, old.left) != (new.values, new.left) or not old.leaf_variables <= new.leaf_variables:
             return False
         if keeps == {"update"}:
             return self._only_updates(old, new)
@@ -52,7 +52,7 @@ class Sameness:
 
     def _only_updates(self, old: Transcript, new: Transcript) -> bool:
         """No loss goes through the writes, or they are to trained leaves, which start afresh from their new values."""
-        uses = [old.leaf_writes.get(line) for line in self._edited & old.refused]
+        uses = [old.leaf_writes.get(line) for line in self.edited & old.refused]
         if not all(uses):
             return False  # an operation with no derivative, such as `gt_`, leaves no trace in the graph
         is_update = all(use and use.is_trained and not use.takes_in_graph for use in uses)
@@ -67,7 +67,7 @@ class Sameness:
         return True
 
 
-def edited_lines(before: Draft, after: Draft) -> set[Line]:
+def _edited_lines(before: Draft, after: Draft) -> set[Line]:
     """The lines of the earlier draft's statements that were changed."""
     return {
         (path, line)
