@@ -13,8 +13,11 @@ class Limits:
     method_steps: int = 20_000
     function_steps: int = 10_000
     steps_per_line: int = 40  # a long definition earns more
+    costly_steps: int = 2500  # a training loop whose pass costs more runs only its first and its last
     loop_steps: int = 40_000  # a loop over known items that has cost this much goes straight to its last
 
+    idle_steps: int = 4000  # during training, a longer call that does nothing for it is followed only once
+    idle_folds: int = 12  # a call that folds more conditions, and does nothing for training, is given up
     many_flags: int = 8  # a module with more, whose steps ran out, is tried again with its defaults
     runaways: int = 2  # calls that are given up for their cost, before the run is
     side_call_steps: int = 250  # for a call into another file that is handed no tensor and makes none
@@ -85,6 +88,9 @@ class Limits:
     fix_trials: int = 80  # for one finding
     fix_steps: int = 1_800_000  # of those trials together: three whole scripts
     digest_values: int = 32  # that a tensor may hold on different paths, before they are numbered as one
+
+    backtracking: int = 10**8  # ways in which a regular expression of the checked code could match, at worst
+    helper_characters: int = 10_000  # an installed file that never mentions torch is followed up to this size
 
     # Data files, such as configurations.
     data_characters: int = 1_000_000

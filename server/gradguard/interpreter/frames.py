@@ -25,7 +25,6 @@ class Frame:
         "declared",
         "depth",
         "function",
-        "is_call",
         "live",
         "module",
         "names",
@@ -33,6 +32,7 @@ class Frame:
         "parent",
         "returns",
         "started",
+        "toll",
     )
 
     def __init__(self, module: Module, parent: Frame | None, live: Cond, started: int) -> None:
@@ -42,7 +42,8 @@ class Frame:
         self.declared: dict[str, Frame] | None = None  # global and nonlocal names
         self.function: Function | None = None
         self.called_from: Site | None = None
-        self.depth, self.is_call = 0, False
+        self.depth = 0
+        self.toll: tuple[int, int] | None = None  # of a call: the run's training progress and folds when it began
         self.returns: list[tuple[Cond, Value]] = []
         self.broke = self.continued = FALSE
         self.on_yield: Callable[[Value], None] | None = None

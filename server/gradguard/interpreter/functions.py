@@ -77,7 +77,7 @@ class Function(Value):
         if self.looked_up and (known := self.looked_up.get(_key(args))) and m.logic.implies(m.path, known[0]):
             return known[1].now(m)
         call = self.node, m.node
-        if m.runaways and call in m.runaways:
+        if m.skipped and call in m.skipped and not m.libraries.holds_graph(m, args.values()):
             return self._unfollowed(m, args)
         frame = Frame(self.scope.module, self.scope, m.path, m.steps)
         frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
@@ -87,18 +87,23 @@ class Function(Value):
             m.libraries.note_call(m, frame)
         if module.outline.is_generator(self.node):
             return Generator(self, frame)
-        frame.is_call, path, handlers = True, m.path, len(m.handlers)
+        path, handlers, progress = m.path, len(m.handlers), m.libraries.training_progress()
+        frame.toll = progress, m.logic.folds
         try:
-            return self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
+            result = self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
         except (Abandoned, RecursionError) as abandoned:
             if isinstance(abandoned, Abandoned) and abandoned.call is not frame:
                 raise
-            m.runaways.add(call)
+            m.skipped.add(call)
             m.recover(path, handlers)
             return self._unfollowed(m, args)
+        # Once training is under way, a long call that did nothing for it, such as an evaluation, has shown all it can.
+        if m.steps - frame.started > LIMITS.idle_steps and m.milestones and progress == m.libraries.training_progress():
+            m.skipped.add(call)
+        return result
 
     def _unfollowed(self, m: Machine, args: Args) -> Value:
-        m.gap("limit", f"`{self.name}` takes too long to follow", args.values())
+        m.gap("limit", f"`{self.name}` is costly, and was not followed to its end", args.values())
         callee = m.unknown("a call that takes too long to follow")
         callee.label = self.name
         return m.libraries.unfollowed_call(m, callee, args)

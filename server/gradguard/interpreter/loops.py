@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
 
 
+_MILESTONES_OF_A_PASS = 3
+
+
 def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
     """Run `visit` on the items. Paths that it ends stay ended."""
     if series.push:
@@ -44,6 +47,7 @@ def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
 
 def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
     length, started, milestones, node = series.length, m.steps, m.milestones, m.node
+    is_inner = m.loop_pass is not None
     if series.marks is not None:
         for index in series.marks:
             if m.steps - started >= LIMITS.loop_steps and index < length - 1:
@@ -51,8 +55,13 @@ def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
                 yield from series.marks[-1:] if series.marks[-1] == length - 1 else ()
                 return
             yield index
-    elif length <= 1 or (length <= m.short_loop and breadth <= LIMITS.breadth) or m.expected_length == length:
+    elif length <= 1 or m.expected_length == length:
         yield from range(length)
+    elif length <= m.short_loop and breadth <= LIMITS.breadth:
+        for index in range(length):
+            is_costly = m.milestones != milestones and m.steps - started > LIMITS.costly_steps
+            if index == length - 1 or not is_costly:
+                yield index
     else:
         yield 0
         if breadth > LIMITS.one_pass_breadth:
@@ -63,7 +72,10 @@ def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
         while index < min(m.short_loop, length - 2) and m.milestones == milestones and _waits(m, node, breadth):
             yield index
             index += 1
-        if length > 2 and (m.milestones != milestones or _is_periodic(m, node)):
+        # A third pass shows what takes three steps to go wrong. With a large model, two epochs of two show that too.
+        is_nested = is_inner or m.milestones - milestones > _MILESTONES_OF_A_PASS
+        is_costly = m.steps - started > LIMITS.costly_steps and (is_nested or m.milestones == milestones)
+        if length > 2 and not is_costly and (m.milestones != milestones or _is_periodic(m, node)):
             yield length - 2
         yield length - 1
 
@@ -123,7 +135,9 @@ def execute_while(m: Machine, node: ast.While) -> None:
         endless = isinstance(node.test, ast.Constant)
         finished, counted, sampled = FALSE, 0, 0
         try:
-            while m.path and sampled < (3 if m.milestones != milestones else 2):
+            while m.path and sampled < (
+                3 if m.milestones != milestones and m.steps - started < 4 * LIMITS.costly_steps else 2
+            ):
                 m.loop_pass = outer
                 test = logic.both(m.path, m.evaluate(node.test).truth(m))
                 if not test:
@@ -134,6 +148,7 @@ def execute_while(m: Machine, node: ast.While) -> None:
                 exact = (
                     test == m.path and not (endless or sampled) and counted < m.short_loop and breadth <= LIMITS.breadth
                 )
+                exact = exact and (m.milestones == milestones or m.steps - started <= LIMITS.costly_steps)
                 if exact:
                     counted += 1
                 else:

@@ -91,6 +91,8 @@ class Libraries(Protocol):
     def training_progress(self) -> int:
         """The same, only for what bears on a backward."""
 
+    def holds_graph(self, m: Machine, values: Iterable[Value]) -> bool: ...
+
     def default_modes(self) -> AbstractContextManager[None]:
         """The modes in which a module's top level runs."""
 
@@ -129,10 +131,11 @@ class Machine(ABC):
         # What it has cost.
         self.steps = 0
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
-        self.runaways: set[Hashable] = set()  # each function that was given up for its cost, with the call of it
+        self.runaways = 0  # calls that were given up for their cost
+        self.skipped: set[Hashable] = set()  # functions, each with a call of it, that are not followed again
         self._side_call: SideCall | None = None
         self._abandoned: set[Hashable] = set()
-        self._next_poll = self._charged = 0
+        self._next_poll = self._charged = self._folds_forgiven = 0
         self._last_milestone = 0, 0  # the count, and about when it was reached
 
         # What it has seen.
@@ -260,16 +263,41 @@ class Machine(ABC):
                 self._last_milestone = self.milestones, self.steps
             if self.steps > self.budget:
                 self._give_up()
+            elif self.logic.folds - self._folds_forgiven > LIMITS.idle_folds:
+                self._give_up_tangle()
 
     def _give_up(self) -> None:
         """Give up the innermost call that took much of the budget and got nowhere; failing that, the run."""
         frame: Frame | None = self.frame
-        while frame is not None and frame.started > self._last_milestone[1] and len(self.runaways) < LIMITS.runaways:
-            if frame.is_call and frame.depth > 1 and self.steps - frame.started > self.budget // 3:
-                self.budget += self.budget // 3
+        while frame is not None and frame.started > self._last_milestone[1] and self.runaways < LIMITS.runaways:
+            if frame.toll and frame.depth > 1 and self.steps - frame.started > self.budget // 3:
+                self.budget, self.runaways = self.budget + self.budget // 3, self.runaways + 1
                 raise Abandoned(frame)
             frame = frame.called_from.frame if frame.called_from else None
         raise OutOfBudget
+
+    def _give_up_tangle(self) -> None:
+        """Give up the innermost call that keeps tangling the conditions, and has done nothing for a backward."""
+        frame: Frame | None = self.frame
+        progress, folds = self.libraries.training_progress(), self.logic.folds
+        while frame is not None and (frame.toll is None or frame.toll[0] == progress):
+            if frame.toll and frame.function and folds - frame.toll[1] > LIMITS.idle_folds:
+                self._folds_forgiven = folds
+                if self.milestones or not self._may_lead_to_milestone(frame):
+                    raise Abandoned(frame)
+                return
+            frame = frame.called_from.frame if frame.called_from else None
+
+    def _may_lead_to_milestone(self, frame: Frame) -> bool:
+        """Going by names, within its file. Set-up may be tangled on the way to training."""
+        assert frame.function is not None
+        outline, pending = frame.module.outline, [frame.function.node]
+        for node in pending:  # it grows as it goes
+            code = outline.vocabulary(node)
+            if self.libraries.mentions_milestone(code):
+                return True
+            pending += (it for name in code.calls for it in outline.functions.get(name, ()) if it not in pending)
+        return frame.depth <= 1
 
     def gap(self, kind: GapKind, reason: str, touches: Iterable[Value] = ()) -> Gap:
         """Record a loss of knowledge here, on the current path."""

@@ -62,6 +62,16 @@ class Outline:
         return known
 
     @cached_property
+    def functions(self) -> dict[str, list[FunctionNode]]:
+        """Its top-level functions and its methods, by name."""
+        found = defaultdict(list)
+        for top in self.tree.body:
+            for node in top.body if isinstance(top, ast.ClassDef) else [top]:
+                if isinstance(node, FunctionNode):
+                    found[node.name].append(node)
+        return dict(found)
+
+    @cached_property
     def binders(self) -> dict[str, list[tuple[ast.stmt, ast.stmt]]]:
         """By name: each (top-level statement, statement within it) that binds or changes it. "*" holds star imports."""
         found = defaultdict(list)

@@ -63,7 +63,7 @@ class Catalog:
             return overlaid(m, name, OVERLAID[name])
         if name in MODELLED or name in HARMLESS:
             return MODELLED.get(name) or Shelf(name)
-        unknown = m.unknown("a module that was not found")
+        unknown = m.unknown(f"the package `{name}`, which is not installed")
         unknown.label = name
         return unknown
 
@@ -133,6 +133,9 @@ class Catalog:
     def training_progress(self) -> int:
         tape = self.torch.tape
         return len(tape.saves) + len(tape.backwards) + self.torch.modules_built
+
+    def holds_graph(self, m: Machine, values: Iterable[Value]) -> bool:
+        return bool(self.torch.tape.grad_enabled) and any(t.base.needs for v in values for _, t in tensors_in(m, v, 2))
 
     @contextmanager
     def default_modes(self) -> Iterator[None]:

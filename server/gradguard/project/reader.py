@@ -21,6 +21,7 @@ class Reader:
         self.files, self.home = files, home
         self.names: dict[Path, set[str]] = defaultdict(set)
         self.outlines: dict[Path, Outline] = {home.source.path: home}
+        self._with_torch: list[Path] = []
         self._imported: dict[Path, None] = {}  # the deferred modules, and all that they import
 
     def find(self, name: str, importer: Path) -> Location | None:
@@ -59,12 +60,18 @@ class Reader:
     def outline(self, path: Path) -> Outline | None:
         self.names[path].add("*")
         survey = self.files.try_survey(path)
-        if survey is None or not (
-            survey.uses_torch or survey.outline.origin == "project" or path.name == "__init__.py"
-        ):
+        if survey is None or not (survey.uses_torch or survey.outline.origin == "project" or self._is_glue(survey)):
             return None
         self.outlines[path] = survey.outline
+        self._with_torch += [path] if survey.uses_torch else []
         return survey.outline
+
+    def _is_glue(self, survey: Survey) -> bool:
+        """An installed file that never mentions torch, but that ties together or serves those which do."""
+        path, is_short = survey.path, len(survey.outline.source.text) < LIMITS.helper_characters
+        return path.name == "__init__.py" or (
+            is_short and any(other.parent == path.parent for other in self._with_torch)
+        )
 
     def read_data(self, path: Path) -> str | None:
         if not self.files.is_inside(path, self.home.source.path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass
 
 from gradguard.autograd.tensors import Backward, Tensor
@@ -28,10 +29,11 @@ def backwards_of(m: Machine) -> tuple[Followed, ...]:
     for event in tape_of(m).backwards:
         if (site := users_site(event.site)) and not chosen.setdefault(place := place_of(site), event).has_graph:
             chosen[place] = event
-    return tuple(_follow(place, event) for place, event in chosen.items())
+    escapes = {gap.site.node: gap.reason for gap in m.gaps if gap.kind == "escape"}
+    return tuple(_follow(place, event, escapes) for place, event in chosen.items())
 
 
-def _follow(place: Place, event: Backward) -> Followed:
+def _follow(place: Place, event: Backward, escapes: dict[ast.AST, str]) -> Followed:
     pending = [node for _, node in event.roots if node]
     seen, has_weights = set(pending), False
     gaps = [gap for root, _ in event.roots if (gap := _lost(root))]
@@ -39,7 +41,8 @@ def _follow(place: Place, event: Backward) -> Followed:
     for node in pending:  # it grows as it goes
         has_weights |= node.owner is not None and not getattr(node.owner, "lost", None)
         if node.guess and (site := users_site(node.site)):
-            gaps.append(Lost(f"`{node.guess.name}` is not known, so what it saves is not", place_of(site)))
+            reason = escapes.get(node.site.node, f"it goes into a call of `{node.guess.name}`, which is not known")
+            gaps.append(Lost(reason.replace("it goes into", "its graph goes through"), place_of(site), "escape"))
         if node.owner is None and node.site.frame not in models:
             models[node.site.frame] = _outermost_module(node.site)
         for edge in node.edges:

@@ -125,6 +125,10 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
     label, owner = callee.label, callee.owner
     sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]
     reason = f"a call of `{label}`, which is not known" if label else "a call of something unknown"
+    if callee.reason.endswith("not installed"):
+        reason = f"a call of `{label}`, from {callee.reason}"
+    elif not isinstance(callee, Input) and callee.site and not callee.reason.startswith("a call of"):
+        reason += f": it is {callee.reason}"
     if sources:
         tape_of(m).expose(m.gap("escape", f"it goes into {reason}"), sources)
     takes_data = any(not isinstance(value, Const) for value in given)
