@@ -90,7 +90,6 @@ class Limits:
     digest_values: int = 32  # that a tensor may hold on different paths, before they are numbered as one
 
     backtracking: int = 10**8  # ways in which a regular expression of the checked code could match, at worst
-    helper_characters: int = 10_000  # an installed file that never mentions torch is followed up to this size
 
     # Data files, such as configurations.
     data_characters: int = 1_000_000

@@ -1,4 +1,4 @@
-"""These packages are too large to install for a test. Each result is what the real one gave for the program."""
+"""These packages are not installed for the tests. Each result is what the real one gave for the program."""
 
 import pytest
 
@@ -50,6 +50,49 @@ CASES = {
         },
         ["--path", "7", "--rank", "8", "--frozen", "--no_cached", "--sizes", "1", "2", "--padded", "no"],
         ["7", 8, True, False, [1, 2], False],
+    ),
+    "sacred 0.8": (
+        {
+            "a.yaml": "optim: {rate: 0.5, kind: sgd}",
+            "main.py": """
+                from sacred import Experiment
+                experiment, result = Experiment('a', save_git_info=False), []
+                experiment.add_config('a.yaml')
+                @experiment.config
+                def defaults():
+                    width, deep = 1, False
+                    twice = width * 2
+                @experiment.named_config
+                def large():
+                    deep = True
+                @experiment.capture(prefix='optim')
+                def optimizer(kind, rate):
+                    return [kind, rate]
+                @experiment.automain
+                def main(twice, _config):
+                    result.extend([twice, _config['deep'], optimizer('adam')])
+                """,
+        },
+        ["with", "large", "width=4", "optim.rate=0.25"],
+        [8, True, ["adam", 0.25]],
+    ),
+    "ConfigArgParse 1.10": (
+        {
+            "a.txt": "# why\nwidth = 2\ndeep = True\nsizes = [1, 2]  # of each\nname: lego",
+            "main.py": """
+                import configargparse
+                parser = configargparse.ArgumentParser()
+                parser.add_argument('--config', is_config_file=True)
+                parser.add_argument('--width', type=int, default=1)
+                parser.add_argument('--sizes', type=int, nargs='+')
+                parser.add_argument('--deep', action='store_true')
+                parser.add_argument('--name')
+                a = parser.parse_args()
+                result = [a.width, a.sizes, a.deep, a.name]
+                """,
+        },
+        ["--name", "fern", "--config", "a.txt"],
+        [2, [1, 2], True, "fern"],
     ),
     "lightning 2.5": (
         {

@@ -8,6 +8,7 @@ DATA = {
     "conf/a.toml": '[model]\nname = "wide"\n',
     "conf/a.yaml": "base: &base {lr: 1e-3, on: yes}\nmodel:\n  <<: *base\n  depth: 0x10\n",
     "conf/a.ini": "[DEFAULT]\nroot = r\n[model]\nName = %(root)s/x\ndeep = yes\nwidth = 3\n",
+    "conf/a.cfg": "[convolutional]\nfilters=8\n",
     "conf/a.py": "width = 3\nmodel = dict(width=width * 2)\n",
     "zoo/__init__.py": "",
     "zoo/wide_arch.py": "WIDTH = 8\n",
@@ -78,6 +79,17 @@ found = inspect.signature(Net).parameters
 result = [list(found), found['depth'].default, found['width'].default is inspect.Parameter.empty, inspect.isclass(Net),
           inspect.getfullargspec(Net.__init__).args, [field.name for field in dataclasses.fields(Options)],
           operator.attrgetter('wide_arch.WIDTH')(__import__('zoo.wide_arch')), pydoc.locate('zoo.thin_arch.WIDTH')]""",
+    "sys.path": """
+import sys
+if (folder := os.path.join(os.path.dirname(__file__), 'zoo')) not in sys.path:
+    sys.path.insert(0, folder)
+result = importlib.import_module('thin_arch').WIDTH""",
+    "a missing module": """
+try:
+    result = importlib.import_module('zoo.wide_arch.WIDTH')
+except ImportError:
+    result = 'missing'""",
+    "darknet": "result = [line.strip() for line in open('conf/a.cfg').read().split('\\n') if line]",
     "runpy": "result = runpy.run_path('conf/a.py')['model']",
     "relative import": "result = importlib.import_module('.wide_arch', package='zoo').WIDTH",
     "import by path": """

@@ -171,3 +171,23 @@ def test_lightning_cli_offers_files_and_flags(tmp_path):
     files = {"main.py": main, "a.yaml": "model: {width: 2}"}
     assert interpret(tmp_path, files).alternatives == ["fit --config a.yaml", "fit --model.deep true"]
     assert interpret(tmp_path, files, "fit", "-c", "a.yaml", "--model.deep", "true").result == [True, 2]
+
+
+def test_lightning_1_runs_the_step_for_each_optimizer(tmp_path):
+    main = """
+    import argparse, pytorch_lightning as pl, torch
+    result = []
+    class Pair(pl.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.parts = torch.nn.ModuleList([torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)])
+        def configure_optimizers(self):
+            return [torch.optim.SGD(part.parameters()) for part in self.parts]
+        def training_step(self, batch, index, optimizer_idx):
+            result.append([optimizer_idx, self.parts[0].weight.requires_grad])
+            return self.parts[optimizer_idx](batch).sum()
+    options = pl.Trainer.add_argparse_args(argparse.ArgumentParser()).parse_args()
+    pl.Trainer.from_argparse_args(options, max_epochs=1).fit(Pair(), iter([torch.ones(2)]))
+    """
+    outcome = interpret(tmp_path, {"main.py": main}, "--gpus", "1")
+    assert (outcome.result, outcome.complaints) == ([[0, True], [1, False]], [])

@@ -74,7 +74,9 @@ def _execute(
     outline = survey.outline
     is_script = entry.kind == "script"
     folder = entry.path.parent if entry.path.name == "__init__.py" else None
-    reader, catalog = Reader(files, outline), Catalog(Invocation(entry.arguments, entry.folder or entry.path.parent))
+    invocation = Invocation(entry.arguments, entry.folder or entry.path.parent)
+    invocation.search_path += [entry.folder] if entry.folder else []
+    reader, catalog = Reader(files, outline, invocation.search_path), Catalog(invocation)
     home = Module(outline, "__main__" if is_script else reader.dotted_name(folder or entry.path), folder, not is_script)
     reader.names[entry.path].add("*")
     unit = survey.units.get(entry.name)

@@ -10,6 +10,7 @@ from gradguard.libraries.command_lines.argparse_model import ARGPARSE
 from gradguard.libraries.command_lines.click import CLICK, TYPER
 from gradguard.libraries.command_lines.dataclass_parsers import HF_ARGUMENT_PARSER, PYRALLIS, TYRO
 from gradguard.libraries.command_lines.fire import FIRE
+from gradguard.libraries.command_lines.sacred import SACRED
 from gradguard.libraries.configuration.hydra import HYDRA
 from gradguard.libraries.configuration.ini import CONFIGPARSER
 from gradguard.libraries.configuration.mmengine_config import MMENGINE_CONFIG
@@ -28,7 +29,7 @@ MODELLED: dict[str, Value] = {
     **SHELVES,
     **READERS,
     **dict.fromkeys(("easydict", "munch", "addict", "attrdict", "box", "dotmap", "bunch"), ATTRIBUTE_DICTIONARIES),
-    **{shelf.name: shelf for shelf in (ABSL, ARGPARSE, CLICK, FIRE, PYRALLIS, TYPER, TYRO)},
+    **{shelf.name: shelf for shelf in (ABSL, ARGPARSE, CLICK, FIRE, PYRALLIS, SACRED, TYPER, TYRO)},
     **{shelf.name: shelf for shelf in (HYDRA, ML_COLLECTIONS, OMEGACONF, SUPPORT, WANDB, YACS)},
     "draccus": PYRALLIS,
     "rich_click": CLICK,

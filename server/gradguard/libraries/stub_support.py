@@ -9,8 +9,9 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.modules import Module, import_module, named_unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Value, constant
 from gradguard.libraries.command_lines.lightning_cli import construct, parse_settings
+from gradguard.libraries.command_lines.signatures import slots_of
 from gradguard.libraries.overlays import installed
-from gradguard.libraries.python.constants import text_of
+from gradguard.libraries.python.constants import text_of, to_value
 from gradguard.libraries.python.inspection import locate
 from gradguard.libraries.shelves import Shelf, foreign
 
@@ -25,6 +26,12 @@ def _unknown(m: Machine, args: Args) -> Value:
     return named_unknown(
         m, text_of(args.get(1)) or "a part of a library that is not modelled", str(constant(args.get(0)))
     )
+
+
+@SUPPORT.function("arguments_of")
+def _arguments_of(m: Machine, args: Args) -> Value:
+    """Their names; none, of a function that is not known."""
+    return to_value(m, [slot.name for slot in slots_of(m, args.at(0))])
 
 
 @SUPPORT.function("exports")

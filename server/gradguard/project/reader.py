@@ -17,19 +17,30 @@ from gradguard.project.survey import Survey
 class Reader:
     """The interpreter's loader for one run: it notes what the run depends on."""
 
-    def __init__(self, files: Files, home: Outline) -> None:
+    def __init__(self, files: Files, home: Outline, search_path: list[Path]) -> None:
         self.files, self.home = files, home
+        self._search_path = search_path  # grows as the run adds to `sys.path`
         self.names: dict[Path, set[str]] = defaultdict(set)
         self.outlines: dict[Path, Outline] = {home.source.path: home}
-        self._with_torch: list[Path] = []
         self._imported: dict[Path, None] = {}  # the deferred modules, and all that they import
+        self._with_layers: set[Path] = set()  # the folders in which a file that uses torch was read
 
     def find(self, name: str, importer: Path) -> Location | None:
         found = self.files.find(name, importer, installed=False)
         # A script's folder, and what it adds to the path, serve the modules that it imports too.
         own = self.files.is_own(importer) and not (found and found.file)
         found = (self.files.find(name, self.home.source.path, installed=False) if own else None) or found
+        found = (self._find_added([name]) if own and not (found and found.file) else None) or found
         return found if found and found.file else self.files.find(name, importer) or found
+
+    def _find_added(self, names: list[str]) -> Location | None:
+        for folder in self._search_path:
+            location: Location | None = Location(None, folder)
+            for name in names:
+                location = self.find_in(location.folder, name) if location and location.folder else None
+            if location and self.files.is_inside(folder, self.home.source.path):
+                return location
+        return None
 
     def find_in(self, folder: Path, name: str) -> Location | None:
         return self.files.find_in(folder, name)
@@ -37,7 +48,7 @@ class Reader:
     def find_own(self, dotted: str, level: int, importer: Path) -> Location | None:
         location = self.files.resolve(dotted, level, importer)
         if location is None and not level:
-            location = self.files.resolve(dotted, level, self.home.source.path)
+            location = self.files.resolve(dotted, level, self.home.source.path) or self._find_added(dotted.split("."))
         return location if location and location.file and self.files.is_own(location.file) else None
 
     def mentioning(self, key: str, started: list[Path], deferred: list[Location]) -> list[Location]:
@@ -60,18 +71,16 @@ class Reader:
     def outline(self, path: Path) -> Outline | None:
         self.names[path].add("*")
         survey = self.files.try_survey(path)
-        if survey is None or not (survey.uses_torch or survey.outline.origin == "project" or self._is_glue(survey)):
+        if survey is None or not (survey.uses_torch or survey.outline.origin == "project" or self._is_helper(path)):
             return None
+        if survey.uses_torch:
+            self._with_layers.add(path.parent)
         self.outlines[path] = survey.outline
-        self._with_torch += [path] if survey.uses_torch else []
         return survey.outline
 
-    def _is_glue(self, survey: Survey) -> bool:
-        """An installed file that never mentions torch, but that ties together or serves those which do."""
-        path, is_short = survey.path, len(survey.outline.source.text) < LIMITS.helper_characters
-        return path.name == "__init__.py" or (
-            is_short and any(other.parent == path.parent for other in self._with_torch)
-        )
+    def _is_helper(self, path: Path) -> bool:
+        """An installed package's layers lean on the plain Python beside them."""
+        return path.name == "__init__.py" or path.parent in self._with_layers
 
     def read_data(self, path: Path) -> str | None:
         if not self.files.is_inside(path, self.home.source.path):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import re
 from dataclasses import replace
+from pathlib import Path
 
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.machine import Machine
@@ -12,9 +14,10 @@ from gradguard.interpreter.sequences import Range, Sequence, items_of, tuple_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NO, NONE, YES, Args, Const, Native, Value, constant, is_none
 from gradguard.libraries.command_lines import grammar
-from gradguard.libraries.command_lines.grammar import Convert, Match, Parameter
+from gradguard.libraries.command_lines.grammar import Convert, Match, Parameter, Use
+from gradguard.libraries.invocation import invocation_of
 from gradguard.libraries.python.constants import text_of, to_value
-from gradguard.libraries.python.files import open_file
+from gradguard.libraries.python.files import offer_files, open_file, read_file
 from gradguard.libraries.python.records import NAMESPACE
 from gradguard.libraries.python.reflection import leave
 from gradguard.libraries.shelves import Shelf, do_nothing, first_argument, method
@@ -27,6 +30,7 @@ ARGPARSE.function("FileType")(lambda m, made: Native(lambda m, args: open_file(m
 PARSER = ARGPARSE.add(Class("ArgumentParser"), "ArgumentParser", "ArgParser")
 ACTION = ARGPARSE.add(Class("Action", members={"__init__": NAMESPACE.members["__init__"]}), "Action")
 _EITHER_WAY = ARGPARSE.add(Class("BooleanOptionalAction"), "BooleanOptionalAction")
+_SETTING = re.compile(r"^[ \t]*(\w[\w.-]*)[ \t]*[:=]?[ \t]*([^\n#;]*?)[ \t]*(?:[#;].*)?$", re.MULTILINE)
 _SUBPARSERS = Class("_SubParsersAction")
 
 
@@ -38,6 +42,7 @@ class Declarations(Value):
         self.defaults: dict[str, Value] = {}
         self.actions: dict[Parameter, Value] = {}  # of the script's own classes
         self.commands: dict[str, Value] = {}
+        self.files: list[str] = []  # the options that name a file of more options, in ConfigArgParse
         self.born = TRUE
         self.abbreviates = True
         self.is_whole = True  # no argument was declared under a name that is not known
@@ -106,6 +111,8 @@ def _add_argument(m: Machine, args: Args) -> Value:
         settings = {key: value for key, value in named.items() if key != "action"}
         settings.update(option_strings=to_value(m, list(flags)), dest=Const(name))
         own.actions[parameter] = action.call(m, Args([], settings))
+    if constant(named.get("is_config_file")):
+        own.files.append(name)
     if constant(action) not in ("help", "version"):
         own.parameters.append(parameter)
     return Instance(m, ACTION, {"dest": Const(name), "default": parameter.default})
@@ -167,6 +174,8 @@ def parse(m: Machine, parser: Value, words: list[str], namespace: Value) -> list
     # Each parse has defaults of its own: the script may change a list, and a string goes through `type`.
     parameters = {parameter: _with_default(m, parameter, own) for parameter in own.parameters}
     found = grammar.match(m, list(parameters.values()), words, own.abbreviates)
+    if own.files:
+        found = Match(_uses_in_files(m, own, list(parameters.values()), found) + found.uses, found.unknown)
     chosen = next((use for use in found.uses if use.parameter.is_command), None)
     inner = Instance(m, NAMESPACE)
     if chosen and chosen.words[0] in own.commands:
@@ -190,6 +199,26 @@ def parse(m: Machine, parser: Value, words: list[str], namespace: Value) -> list
         if use.parameter in actions:
             actions[use.parameter].call(m, Args([parser, namespace, grammar.value_of(m, use), Const(use.flag)]))
     return found.unknown if own.is_whole else []
+
+
+def _uses_in_files(m: Machine, own: Declarations, parameters: list[Parameter], found: Match) -> list[Use]:
+    """Lines of `key = value`, or `key: value`, which the command line overrides."""
+    naming = [parameter for parameter in parameters if parameter.name in own.files]
+    uses: list[Use] = []
+    for name, path in grammar.read(
+        m, naming, Match([use for use in found.uses if use.parameter in naming], [])
+    ).items():
+        if is_none(path):
+            offer_files(m, invocation_of(m).spellings[name], "", "", (".txt", ".ini", ".conf", ".yaml", ".yml"))
+        file = None if is_none(path) else read_file(m, path, (Path(text_of(path) or "x.txt").suffix,))
+        for key, value in _SETTING.findall(file.text if file else ""):
+            words = [word.strip("'\"") for word in re.split(r"\s*,\s*", value[1:-1])] if value[:1] == "[" else [value]
+            for parameter in (parameter for parameter in parameters if f"--{key}" in parameter.flags):
+                if parameter.count != 0:
+                    uses.append(Use(parameter, f"--{key}", words))
+                elif value.lower() in ("", "true", "yes", "on", "1"):
+                    uses.append(Use(parameter, f"--{key}", []))
+    return uses
 
 
 def _with_default(m: Machine, parameter: Parameter, own: Declarations) -> Parameter:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from gradguard.interpreter.machine import Machine
@@ -211,16 +212,18 @@ def _offer(m: Machine, parameter: Parameter, spelling: Spelling, value: Value, u
     if written := use.words[-1] if use and use.words else text_of(parameter.default):
         invocation.texts[parameter.name] = written
     if isinstance(current, bool):
-        flipped = [word for word in (str(not current), "") if _gives(m, parameter, word) is (not current)]
-        for word in flipped[:1] if not parameter.switches or current else ():
-            invocation.offer(spelling.selecting(word))
+        if all(constant(switched) is current for switched in parameter.switches.values()):
+            _offer_opposite(m, parameter, spelling, current)
     elif current in (None, "") and _NAMES_A_CONFIGURATION.search(parameter.name):
         offer_files(m, spelling, "", "", (".yaml", ".yml", ".json", ".toml", ".py"))
 
 
-def _gives(m: Machine, parameter: Parameter, word: str) -> object:
-    convert = parameter.convert
-    return constant(m.isolated(lambda: convert(m, Const(word)))) if convert else word
+def _offer_opposite(m: Machine, parameter: Parameter, spelling: Spelling, current: bool) -> None:
+    """With `type=bool`, only an empty word is false."""
+    for word in (str(not current), "") if current else ("True",):
+        if constant(m.isolated(partial(converted, m, parameter, Const(word)))) is (not current):
+            invocation_of(m).offer(spelling.selecting(word))
+            return
 
 
 def refuse_unknown(m: Machine, words: list[str]) -> None:

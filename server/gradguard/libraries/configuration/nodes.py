@@ -58,7 +58,9 @@ class Node(Instance):
         if ADDICT in self.cls.mro:
             self.set_attribute(m, name, Mapping(m))
             return self.attribute(m, name)
-        return m.fail("AttributeError", "a key that the configuration does not have")
+        # Older releases of these libraries gave None, so a clause that catches everything is no sign of an error.
+        is_expected = any("AttributeError" in (handler.names or ()) for clauses in m.handlers for handler in clauses)
+        return NONE if is_expected and m.throw("AttributeError") else m.phase(self).attribute(m, name)
 
     def has_attribute(self, m: Machine, name: str) -> Cond:
         return TRUE if self.cls.lookup(m, name) else self.table.contains(m, Const(name))

@@ -255,16 +255,18 @@ def _parsed_overrides(m: Machine) -> list[Value]:
     return invocation_of(m).kept("overrides", list)
 
 
-def offer_overrides(m: Machine, root: Node) -> None:
+def offer_overrides(
+    m: Machine, root: Node, start: tuple[str, ...] = (), truths: tuple[str, str] = ("false", "true")
+) -> None:
     """Any key can be set with `key=value`."""
     invocation = invocation_of(m)
     for node, key, value in root.leaves():
         name = node.path_to(key.key())
-        spelling = invocation.spellings[name] = Spelling(name, (), f"{name}=")
+        spelling = invocation.spellings[name] = Spelling(name, start, f"{name}=")
         if isinstance(value, Const):
             node.table.slots[key.key()] = key, Option(value.value, name)
             if isinstance(value.value, bool):
-                invocation.offer(spelling.selecting(str(not value.value).lower()))
+                invocation.offer(spelling.selecting(truths[not value.value]))
 
 
 @_function("select")

@@ -15,6 +15,7 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.modules import Location, Module, import_module, loaded_module, module_at, submodule
 from gradguard.interpreter.sequences import Sequence
+from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Option, Series, Value, is_none
 from gradguard.libraries.python.blanks import Blank
 from gradguard.libraries.python.constants import for_each_choice, text_of, to_value
@@ -254,7 +255,8 @@ def _import(m: Machine, args: Args) -> Value:
         module = import_module(m, name[level:], level, importer) if level else import_named(m, name)
     if isinstance(module, Module):
         module.initialise(m)
-    return module
+    is_missing = isinstance(module, Unknown) and module.reason == "a module that was not found"
+    return NONE if is_missing and m.throw("ModuleNotFoundError") else module
 
 
 def _offer_modules(m: Machine, name: Blank) -> None:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import Args, Const, Native, Value, constant
+from gradguard.interpreter.values import Args, Const, Native, Series, Value, constant
 from gradguard.libraries.invocation import Spelling, invocation_of
 from gradguard.libraries.python.blanks import Blank
-from gradguard.libraries.python.constants import for_each_choice, text_of
+from gradguard.libraries.python.constants import for_each_choice, text_of, to_value
 from gradguard.libraries.python.folders import absolute, is_file, project_root, walk
 from gradguard.libraries.shelves import Foreign, Shelf, foreign
 
@@ -35,7 +35,22 @@ class Contents(Foreign):
     def attribute(self, m: Machine, name: str) -> Value:
         if name in ("read", "decode", "strip", "__enter__"):
             return Native(lambda m, args: self)
+        if name in ("split", "splitlines", "readlines") and self._describes_layers():
+            return Native(
+                lambda m, args: self._lines(m) if name != "split" or constant(args.get(0)) == "\n" else foreign()
+            )
         return self.path if name == "name" else super().attribute(m, name)
+
+    def series(self, m: Machine) -> Series:
+        return self._lines(m).series(m) if self._describes_layers() else super().series(m)
+
+    def _describes_layers(self) -> bool:
+        """Scripts parse Darknet's `.cfg` files by hand. Other text that is read by lines is data."""
+        return (text_of(self.path) or "").endswith(".cfg")
+
+    def _lines(self, m: Machine) -> Value:
+        file = read_file(m, self.path, (".cfg",))
+        return to_value(m, file.text.splitlines()) if file else foreign()
 
     def within(self, m: Machine, body: Callable[[Value], None]) -> None:
         body(self)

@@ -1,13 +1,15 @@
-"""`sys.argv` and `os.environ`."""
+"""`sys.argv`, `sys.path` and `os.environ`."""
 
 from __future__ import annotations
 
-from gradguard.interpreter.conditions import TRUE, Cond
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.values import NONE, Args, Const, Native, Option, Value, integer
 from gradguard.libraries.invocation import Spelling, invocation_of
 from gradguard.libraries.python.blanks import Blank
+from gradguard.libraries.python.constants import text_of
+from gradguard.libraries.python.folders import absolute
 from gradguard.libraries.shelves import foreign
 
 
@@ -36,6 +38,27 @@ def argv(m: Machine) -> Sequence:
         return made
 
     return invocation_of(m).kept("argv", make)
+
+
+def _add_to_path(m: Machine, args: Args) -> Value:
+    added = args.positional[-1] if args.positional else NONE
+    for name in map(text_of, added.items if isinstance(added, Sequence) else [added]):
+        if name is not None and absolute(m, name) not in invocation_of(m).search_path:
+            invocation_of(m).search_path.append(absolute(m, name))
+    return NONE
+
+
+class SearchPath(Value):
+    type_name = "list"
+
+    def attribute(self, m: Machine, name: str) -> Value:
+        return Native(_add_to_path) if name in ("append", "insert", "extend") else foreign(name)
+
+    def contains(self, m: Machine, item: Value) -> Cond:
+        return FALSE  # so that `if folder not in sys.path` adds it
+
+    def item(self, m: Machine, index: Value) -> Value:
+        return Const(str(m.home.outline.source.path.parent)) if integer(index) == 0 else foreign()
 
 
 class _Environment(Value):

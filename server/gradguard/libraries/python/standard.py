@@ -25,7 +25,7 @@ from gradguard.libraries.python.inspection import INSPECT, PYDOC
 from gradguard.libraries.python.iteration import BUILTINS, ITERTOOLS, make_range, one_of, reduced
 from gradguard.libraries.python.paths import GLOB, OS, PATHLIB, PKGUTIL
 from gradguard.libraries.python.patterns import RE
-from gradguard.libraries.python.process import argv, environment_attribute
+from gradguard.libraries.python.process import SearchPath, argv, environment_attribute
 from gradguard.libraries.python.records import (
     DATACLASSES,
     ENUM,
@@ -83,7 +83,7 @@ TYPING.function("cast")(lambda m, args: args.at(1))
 _shelf("numbers").members.update({name: _abstract(name, "int", "float") for name in ("Number", "Real", "Integral")})
 SYS = _shelf("sys")
 SYS.function("exit")(leave)
-SYS.add(LoadedModules(), "modules")
+SYS.members.update(modules=LoadedModules(), path=SearchPath())
 SYS.fallback = lambda m, name: argv(m) if name == "argv" else None
 
 

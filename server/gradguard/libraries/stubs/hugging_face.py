@@ -112,6 +112,7 @@ class TrainingArguments:
     gradient_checkpointing_kwargs: dict = None
     fp16: bool = False
     bf16: bool = False
+    use_cpu: bool = False
     resume_from_checkpoint: str = None
 
     def __post_init__(self):
@@ -150,9 +151,8 @@ class Trainer:
         self.data_collator, self.train_dataset, self.eval_dataset = data_collator, train_dataset, eval_dataset
         self.compute_loss_func, self.optimizer = compute_loss_func, optimizers[0]
         self._callbacks = list(callbacks or [])
-        self.accelerator = accelerate.Accelerator(
-            mixed_precision="bf16" if self.args.bf16 else "fp16" if self.args.fp16 else None
-        )
+        precision = "bf16" if self.args.bf16 else "fp16" if self.args.fp16 else None
+        self.accelerator = accelerate.Accelerator(mixed_precision=precision, cpu=self.args.use_cpu)
 
     def __getattr__(self, name: str):
         """The rest logs, saves and evaluates with grad off."""

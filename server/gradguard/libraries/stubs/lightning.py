@@ -1,4 +1,4 @@
-"""Lightning 2, under each of its names, as its main process sees it."""
+"""Lightning, under each of its names, as its main process sees it."""
 
 import logging
 import sys
@@ -257,6 +257,16 @@ class Trainer(_Runner):
         self.sanity_checking = False
         self.optimizers, self.toggled = [], []
 
+    # Before Lightning 2.
+    @classmethod
+    def add_argparse_args(cls, parent_parser, **options):
+        parent_parser.add_argument(_gradguard.plain())  # it now has flags that are not known
+        return parent_parser
+
+    @classmethod
+    def from_argparse_args(cls, args, **kwargs):
+        return cls(**kwargs)
+
     def fit(self, model, train_dataloaders=None, val_dataloaders=None, datamodule=None, *args, **kwargs) -> None:
         if isinstance(train_dataloaders, LightningDataModule):
             datamodule, train_dataloaders = train_dataloaders, None
@@ -264,6 +274,8 @@ class Trainer(_Runner):
         self.optimizers = _optimizers_in(model.configure_optimizers())
         for optimizer in self.optimizers:
             optimizer.optimizer = optimizer  # Lightning's wrapper holds the real one there
+        # Before Lightning 2, a step was run once for each optimizer.
+        self.takes_turns = "optimizer_idx" in _gradguard.arguments_of(model.training_step)
         self._notify("on_fit_start")
         training = source.train_dataloader() if train_dataloaders is None else train_dataloaders
         validation = source.val_dataloader() if val_dataloaders is None else val_dataloaders
@@ -325,27 +337,32 @@ class Trainer(_Runner):
             batch = getattr(owner, hook)(batch, *[self.device] * extra, 0)
         return batch
 
-    def _step(self, phase: str, batch, index: int):
+    def _step(self, phase: str, batch, index: int, *others):
         with self.autocast():
-            return getattr(self.lightning_module, f"{phase}_step")(batch, index)
+            return getattr(self.lightning_module, f"{phase}_step")(batch, index, *others)
 
     def _train_on(self, batch, index: int, steps: bool) -> None:
         model, batch = self.lightning_module, self._transferred(batch)
         self._notify("on_train_batch_start", batch, index)
-        if model.automatic_optimization:
-            outputs = self._optimise(batch, index, steps)
+        if model.automatic_optimization and self.takes_turns:
+            for number, optimizer in enumerate(self.optimizers):
+                with model.toggled_optimizer(optimizer):
+                    outputs = self._optimise(batch, index, steps, optimizer, number)
+        elif model.automatic_optimization:
+            outputs = self._optimise(
+                batch, index, steps, self.optimizers[0] if self.optimizers else torch.optim.SGD([])
+            )
         else:
             outputs = _detached(self._step("training", batch, index))
             self.global_step += len(self.optimizers)
         self._notify("on_train_batch_end", outputs, batch, index)
 
-    def _optimise(self, batch, index: int, steps: bool):
+    def _optimise(self, batch, index: int, steps: bool, optimizer, *number):
         model, outputs, evaluated = self.lightning_module, None, False
-        optimizer = self.optimizers[0] if self.optimizers else torch.optim.SGD([])
 
         def closure():
             nonlocal outputs, evaluated
-            outputs, evaluated = self._step("training", batch, index), True
+            outputs, evaluated = self._step("training", batch, index, *number), True
             loss = outputs["loss"] if isinstance(outputs, dict) else outputs
             if index % self.accumulate_grad_batches == 0:
                 self._notify("on_before_zero_grad", optimizer)
