@@ -77,7 +77,7 @@ class Function(Value):
         if self.looked_up and (known := self.looked_up.get(_key(args))) and m.logic.implies(m.path, known[0]):
             return known[1].now(m)
         call = self.node, m.node
-        if m.skipped and call in m.skipped and not m.libraries.holds_graph(m, args.values()):
+        if m.idle_calls and call in m.skipped and not m.libraries.holds_graph(m, args.values()):
             return self._unfollowed(m, args)
         frame = Frame(self.scope.module, self.scope, m.path, m.steps)
         frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
@@ -94,12 +94,12 @@ class Function(Value):
         except (Abandoned, RecursionError) as abandoned:
             if isinstance(abandoned, Abandoned) and abandoned.call is not frame:
                 raise
-            m.skipped.add(call)
+            m.idle_calls.add(call)
             m.recover(path, handlers)
             return self._unfollowed(m, args)
         # Once training is under way, a long call that did nothing for it, such as an evaluation, has shown all it can.
         if m.steps - frame.started > LIMITS.idle_steps and m.milestones and progress == m.libraries.training_progress():
-            m.skipped.add(call)
+            m.idle_calls.add(call)
         return result
 
     def _unfollowed(self, m: Machine, args: Args) -> Value:

@@ -132,7 +132,7 @@ class Machine(ABC):
         self.steps = 0
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
         self.runaways = 0  # calls that were given up for their cost
-        self.skipped: set[Hashable] = set()  # functions, each with a call of it, that are not followed again
+        self.idle_calls: set[Hashable] = set()  # functions, each with a call of it, that are not followed again
         self._side_call: SideCall | None = None
         self._abandoned: set[Hashable] = set()
         self._next_poll = self._charged = self._folds_forgiven = 0

@@ -10,10 +10,10 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.values import Args, Const, Native, Value
 from gradguard.libraries.python.constants import fold, for_each_choice
 from gradguard.libraries.shelves import Shelf, foreign
+from gradguard.limits import LIMITS
 
 RE = Shelf("re")
 RE.members.update({name: Const(int(flag)) for name, flag in re.RegexFlag.__members__.items() if name != "DEBUG"})
-_BACKTRACKING = 10**8  # ways to match, at worst
 _FUNCTIONS = ("match", "fullmatch", "search", "split", "findall", "sub")
 _NOT_SYNTAX = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?[:=!P<]")
 
@@ -24,7 +24,7 @@ def _is_quick(pattern: str, length: int) -> bool:
     if re.search(r"\)[\s#]*[*+{]", syntax) or "#" in syntax:
         return False
     repeats, branches = sum(map(syntax.count, "*+{")), sum(map(syntax.count, "?|"))
-    return bool((length + 1) ** (repeats + 1) * 2**branches <= _BACKTRACKING)
+    return bool((length + 1) ** (repeats + 1) * 2**branches <= LIMITS.backtracking)
 
 
 class _Match(Value):
