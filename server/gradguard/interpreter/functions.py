@@ -77,7 +77,7 @@ class Function(Value):
         if self.looked_up and (known := self.looked_up.get(_key(args))) and m.logic.implies(m.path, known[0]):
             return known[1].now(m)
         call = self.node, m.node
-        if m.idle_calls and call in m.skipped and not m.libraries.holds_graph(m, args.values()):
+        if m.idle_calls and call in m.idle_calls and not m.libraries.holds_graph(m, args.values()):
             return self._unfollowed(m, args)
         frame = Frame(self.scope.module, self.scope, m.path, m.steps)
         frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
