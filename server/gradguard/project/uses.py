@@ -60,4 +60,4 @@ def _tested_for_none(test: ast.expr) -> list[str]:
 def _saves_result(name: str) -> bool:
     operation = table.operation(f"torch.{name}")
     behaviour = operation.behaviour(lambda slot: None) if operation else None
-    return bool(behaviour and behaviour.results[0].keeps_rank and [saved.what for saved in behaviour.saves] == [0])
+    return bool(behaviour and [saved.what for saved in behaviour.saves] == [0] and behaviour.results[0].keeps_rank)
