@@ -72,6 +72,10 @@ class Limits:
     neighbours: int = 20  # files in a folder that are searched for an argument's class
     argument_depth: int = 2  # of objects that are built to stand for arguments
 
+    # In the editor. These change what comes first, and not the result.
+    steps_worth_waiting: int = 3000  # a check whose launches and callers take more tells what it finds as it goes
+    early_definitions: int = 3  # of those that one edit changed
+
     # Finding scripts, from their imports.
     import_depth: int = 5
     imported_files: int = 150

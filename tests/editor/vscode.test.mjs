@@ -48,7 +48,7 @@ test("squiggle, hover and fix, with nothing installed in Python", async (t) => {
       for (const theme of ["Light", "Dark"]) {
         await code.switchThemeTo(theme);
         await code.page.mouse.click(...(await code.squigglePoint()));
-        assert.doesNotMatch(await code.readHover("d_optimizer.step() "), /`|version/);
+        assert.doesNotMatch(await code.readHover("Compute fake_score after the update"), /`|version/);
         const hidden = await code.hiddenInHover();
         await code.screenshotHover(`gan-${theme.toLowerCase()}`);
         assert.equal(hidden, 0);

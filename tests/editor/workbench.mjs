@@ -152,16 +152,17 @@ class Workbench {
   }
 
   async applyFirstFix() {
-    await this.page.mouse.move(0, 0);
-    await this.page.keyboard.press("Escape");
-    await this.page.mouse.click(...(await this.squigglePoint()));
-    await this.page.locator('.lightBulbWidget:visible, [class*="codicon-gutter-lightbulb"]:visible').first().waitFor();
     const menu = this.page.locator(".action-widget .monaco-list-row.action").first();
+    const lightbulb = this.page.locator('.lightBulbWidget:visible, [class*="codicon-gutter-lightbulb"]:visible');
     // The request that the click has set off cancels one that comes too soon.
     const cancelled = this.page.getByText("No code actions available").first();
     for (let tries = 0; tries < 5 && !(await menu.isVisible()); tries++) {
+      await this.page.mouse.move(0, 0);
+      // In a notebook, Escape may also leave the cell, so the click comes after it.
       await this.page.keyboard.press("Escape");
       await cancelled.waitFor({ state: "detached" });
+      await this.page.mouse.click(...(await this.squigglePoint()));
+      await lightbulb.first().waitFor();
       await this.page.keyboard.press("Control+.");
       await menu.or(cancelled).first().waitFor();
     }

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -29,7 +30,15 @@ from gradguard.stories.lines import Line
 
 
 class Plan:
-    def __init__(self, scripts: Scripts, outcomes: Outcomes, path: Path, callers: bool) -> None:
+    def __init__(
+        self,
+        scripts: Scripts,
+        outcomes: Outcomes,
+        path: Path,
+        callers: bool,
+        after_run: Callable[[Outcome], None] | None = None,
+    ) -> None:
+        self._after_run = after_run
         self.scripts, self.outcomes, self.path, self.callers = scripts, outcomes, path, callers
         self.index, self.files = scripts.index, scripts.index.files
         self.survey = self.files.survey(path)
@@ -64,6 +73,8 @@ class Plan:
     def run(self, entry: Entry) -> Outcome:
         if entry not in self.ran:
             self.ran[entry] = self.outcomes.get(entry)
+            if self._after_run:
+                self._after_run(self.ran[entry])
         return self.ran[entry]
 
     def goal(self, line: int) -> Goal:
@@ -145,13 +156,8 @@ class Plan:
         for entry in entries_for(survey, unit):
             if any((survey.path, unit.node.lineno) in outcome.lines.visited for outcome in ran):
                 break
-            called = unit.top.methods.get("forward") if entry.kind == "class" else unit
-            line = (survey.path, called.node.lineno) if called else None
-            seen = [driver.calls[line] for driver in self.drivers if line in driver.calls]
-            with_grad = [calls.plain for calls in seen if calls.with_grad]
-            # Callers in view decide what needs grad.
-            if (with_grad or not seen or unit.name == "__init__") and is_trained(survey, entry):
-                ran.append(self.run(entry._replace(plain=frozenset.intersection(*with_grad)) if with_grad else entry))
+            if called := as_called(survey, unit, entry, self.drivers):
+                ran.append(self.run(called))
         return ran
 
     def _run_users_in_file(self, method: Unit) -> None:
@@ -191,6 +197,17 @@ class Plan:
         if len(self._callers_run) < LIMITS.callers_per_file:
             self._callers_run.add(unit.top)
         return unit.top in self._callers_run
+
+
+def as_called(survey: Survey, unit: Unit, entry: Entry, drivers: Sequence[Outcome]) -> Entry | None:
+    """Callers in view decide what needs grad. None if the definition is not trained."""
+    called = unit.top.methods.get("forward") if entry.kind == "class" else unit
+    line = (survey.path, called.node.lineno) if called else None
+    seen = [driver.calls[line] for driver in drivers if line in driver.calls]
+    with_grad = [calls.plain for calls in seen if calls.with_grad]
+    if (with_grad or not seen or unit.name == "__init__") and is_trained(survey, entry):
+        return entry._replace(plain=frozenset.intersection(*with_grad)) if with_grad else entry
+    return None
 
 
 def _span(survey: Survey, statement: ast.stmt) -> set[Line]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from gradguard.rules.finding import Finding
-from gradguard.rules.story import Lost, Write
+from gradguard.rules.story import Lost, Story, Write
 from gradguard.source.text import Place, SourceError
 
 
@@ -48,6 +48,14 @@ class Report:
     runs: tuple[Run, ...] = ()
     error: SourceError | None = None
     backwards: tuple[Coverage, ...] = ()
+
+
+@dataclass(frozen=True)
+class Preview:
+    """Part of a report. What earlier reports said holds meanwhile, unless it is outdated."""
+
+    findings: tuple[Finding, ...]
+    outdated: frozenset[Story]
 
 
 @dataclass(frozen=True)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from gradguard.analysis import inspection, suspects
 from gradguard.analysis.coverage import coverage
+from gradguard.analysis.early import Early, History
 from gradguard.analysis.entries import Entry
-from gradguard.analysis.outcomes import Outcomes
+from gradguard.analysis.outcomes import Outcome, Outcomes
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.questions import Answer, Question
-from gradguard.analysis.results import Cancelled, Coverage, Report, Suspect
+from gradguard.analysis.results import Cancelled, Coverage, Preview, Report, Suspect
 from gradguard.analysis.trials import Trial, Trials
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
@@ -23,7 +23,7 @@ from gradguard.project.scripts import Scripts
 from gradguard.rules import finding_for
 from gradguard.rules.finding import Finding
 from gradguard.rules.related import squiggle
-from gradguard.rules.story import Insight, Save, Story
+from gradguard.rules.story import Insight, Save, Story, places_in
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
 from gradguard.source.text import Place, Source, SourceError
@@ -44,12 +44,15 @@ class Workspace:
         self._outcomes = Outcomes(self._files, self._poll)
         self._trials = Trials(self._scripts, Outcomes(self._files, self._poll, trace=True), self._plan, self._findings)
         self._reads: dict[Path, set[Path]] = {}
+        self._histories: dict[Path, History] = {}  # of open files
         sys.setrecursionlimit(max(sys.getrecursionlimit(), LIMITS.python_recursion))
 
     def set_text(self, path: Path, text: str | None) -> None:
         """Use this Python text in place of the file's; None goes back to the disk."""
         self._files.set_text(path, text)
         self._index.changed(path, on_disk=False)
+        if text is None:
+            self._histories.pop(path, None)
 
     def changed_on_disk(self, path: Path) -> None:
         """A file or a folder was created, changed or deleted."""
@@ -72,10 +75,13 @@ class Workspace:
         """Index the workspace's imports. After Cancelled, it goes on where it stopped."""
         self._index.scan()
 
-    def check(self, path: Path, *, callers: bool = True) -> Report:
-        """With `callers` false, other files' calls into this one are left out and no scan is made."""
+    def check(self, path: Path, *, callers: bool = True, preview: Callable[[Preview], None] | None = None) -> Report:
+        """With `callers` false, other files' calls into this one are left out and no scan is made.
+
+        A slow check hands `preview` what it knows so far, whenever that changes.
+        """
         try:
-            plan = self._plan(path, self._outcomes, callers)
+            plan = self._staged_plan(path, callers, preview) if preview else self._plan(path, self._outcomes, callers)
         except SourceError as error:
             return Report(error=error)
         if path in self._files.open or self.remembers_reads:
@@ -123,8 +129,20 @@ class Workspace:
         if self.cancelled():
             raise Cancelled
 
-    def _plan(self, path: Path, outcomes: Outcomes, callers: bool) -> Plan:
-        plan = Plan(self._scripts, outcomes, path, callers)
+    def _staged_plan(self, path: Path, callers: bool, preview: Callable[[Preview], None]) -> Plan:
+        def tell(stories: list[Story], outdated: frozenset[Story]) -> None:
+            preview(Preview(self._worded(path, stories), outdated))
+
+        early = Early(self._histories.setdefault(path, History()), self._files.survey(path), self._outcomes, tell)
+        early.begin()
+        plan = self._plan(path, self._outcomes, callers, early.ran)
+        early.end(plan.ran, plan.drivers, plan.stories())
+        return plan
+
+    def _plan(
+        self, path: Path, outcomes: Outcomes, callers: bool, after_run: Callable[[Outcome], None] | None = None
+    ) -> Plan:
+        plan = Plan(self._scripts, outcomes, path, callers, after_run)
         if path in self._files.open:
             outcomes.prune(path, set(plan.survey.units))
         return plan
@@ -136,10 +154,13 @@ class Workspace:
             return None
 
     def _findings(self, plan: Plan) -> tuple[Finding, ...]:
+        return self._worded(plan.path, plan.stories())
+
+    def _worded(self, path: Path, stories: Iterable[Story]) -> tuple[Finding, ...]:
         """One write gives one finding, however many entry points reach it."""
         best: dict[tuple[Path, int, int], Story] = {}
-        for story in plan.stories():
-            if any(place.path == plan.path for place in _places(story)):
+        for story in stories:
+            if any(place.path == path for place in places_in(story)):
                 at = squiggle(story)
                 key = (at.path, at.line, at.column)
                 if key not in best or _weight(story) < _weight(best[key]):
@@ -160,15 +181,3 @@ class Workspace:
 
 def _weight(story: Story) -> tuple[int, bool, int]:
     return SEVERITIES.index(story.severity), story.rule == "argument-write", len(story.assumptions)
-
-
-def _places(part: object) -> Iterator[Place]:
-    if isinstance(part, Place):
-        yield part
-    elif isinstance(part, tuple):
-        for inner in part:
-            yield from _places(inner)
-    elif is_dataclass(part):
-        for field in fields(part):
-            if field.name != "assumptions":
-                yield from _places(getattr(part, field.name))

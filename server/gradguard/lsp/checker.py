@@ -5,13 +5,13 @@ from __future__ import annotations
 import gc
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gradguard.analysis import Report, Workspace
+from gradguard.analysis import Preview, Report, Workspace
 from gradguard.analysis.policy import apply_policy
 from gradguard.lsp.closed_files import ClosedFiles
 from gradguard.lsp.documents import Document, Layout
@@ -19,6 +19,7 @@ from gradguard.lsp.options import Setup
 from gradguard.lsp.projects import Projects
 from gradguard.lsp.worker import Priority, Worker
 from gradguard.rules.finding import Finding
+from gradguard.rules.story import Story
 from gradguard.source.notebooks import Notebook
 
 if TYPE_CHECKING:
@@ -45,6 +46,8 @@ class Checked:
     findings: tuple[Finding, ...] = ()
     layouts: Mapping[Path, Layout] = field(default_factory=dict)
     omission: Omission | None = None
+    # Of a check that is still going on: the file's earlier squiggles stay, but for those of these stories.
+    outdated: frozenset[Story] | None = None
 
 
 class Checker:
@@ -75,12 +78,14 @@ class Checker:
         """Whether to keep the findings of every file up to date, or only of the open ones."""
         self._change(partial(self._closed.follow_all, whole), "mode")
 
-    def check(self, path: Path) -> Checked:
+    def check(self, path: Path, *, typing: bool = False) -> Checked:
+        """While the user is `typing`, findings are delivered as they come."""
         workspace, document = self.projects.workspace(path), self.projects.documents.get(path)
         if workspace.settings.excludes(path):
             return Checked(path, document)
         callers = workspace.ready or document is None
-        report = workspace.check(path, callers=callers)
+        preview = partial(self._preview, workspace, path) if typing else None
+        report = workspace.check(path, callers=callers, preview=preview)
         if not callers:
             self._worker.submit(Priority.SCAN, partial(self._scan, path), ("scan", workspace.root))
         for run in report.runs:
@@ -89,11 +94,9 @@ class Checker:
             if run.internal_error and run.name not in self._failed_runs:
                 self._failed_runs.add(run.name)
                 log.error("Internal error in %s, which is left unchecked\n%s", run.name, run.internal_error)
-        findings = tuple(apply_policy(report.findings, workspace.settings, workspace.source))
-        paths = {finding.place.path for finding in findings}
-        paths |= {related.place.path for finding in findings for related in finding.related}
-        layouts = self.projects.layouts(workspace, paths) if findings else {}
-        return Checked(path, document, findings, layouts, self._omission(workspace, path, report))
+        return replace(
+            self._checked(workspace, path, report.findings), omission=self._omission(workspace, path, report)
+        )
 
     def follow(self, path: Path) -> Checked:
         """Checks a file of the workspace, and keeps its findings up to date although it is not open."""
@@ -122,6 +125,16 @@ class Checker:
 
         self._worker.submit(Priority.CHANGE, job, subject and ("change", subject))
         self._worker.submit(Priority.TIDY, gc.collect, "collect")
+
+    def _checked(self, workspace: Workspace, path: Path, found: Iterable[Finding]) -> Checked:
+        findings = tuple(apply_policy(found, workspace.settings, workspace.source))
+        paths = {finding.place.path for finding in findings}
+        paths |= {related.place.path for finding in findings for related in finding.related}
+        layouts = self.projects.layouts(workspace, paths) if findings else {}
+        return Checked(path, self.projects.documents.get(path), findings, layouts)
+
+    def _preview(self, workspace: Workspace, path: Path, preview: Preview) -> None:
+        self._deliver(replace(self._checked(workspace, path, preview.findings), outdated=preview.outdated))
 
     def _omission(self, workspace: Workspace, path: Path, report: Report) -> Omission | None:
         if report.error:
@@ -170,22 +183,24 @@ class Checker:
 
     def _refresh(self, path: Path) -> None:
         if path in self.projects.documents:
-            self._publish(path)
+            self._publish(path, typing=True)
 
     def _sweep(self) -> None:
         if path := self._closed.next_stale():
             self._publish(path)
             self._worker.submit(Priority.WORKSPACE, self._sweep, "sweep")
 
-    def _publish(self, path: Path) -> Checked:
+    def _publish(self, path: Path, *, typing: bool = False) -> Checked:
         try:
-            checked = self.check(path)
+            checked = self.check(path, typing=typing)
         except Exception:
             log.exception("Internal error while checking %s", path)
             checked = Checked(path, self.projects.documents.get(path), omission=Omission.CUT_SHORT)
         self._deliver(checked)
         self._closed.checked(path, has_findings=bool(checked.findings))
-        if checked.findings and checked.document:
+        if typing:
+            self._worker.submit(Priority.IDLE, partial(self._revise, checked), ("revise", path))
+        elif checked.findings and checked.document:
             self._worker.submit(Priority.IDLE, partial(self._prepare_fixes, path), ("fixes", path))
         return checked
 
@@ -193,6 +208,11 @@ class Checker:
         workspace = self.projects.workspace(path)
         workspace.scan()
         self._queue(each for each in self.projects.documents if self.projects.workspace(each) is workspace)
+
+    def _revise(self, typed: Checked) -> None:
+        """The last stage, in a pause: what is too slow to follow each keystroke."""
+        if self.projects.documents.get(typed.path) is typed.document:
+            self._publish(typed.path)
 
     def _prepare_fixes(self, path: Path) -> None:
         """So that the lightbulb comes at once, and the hover can say what each fix does."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lsprotocol import types
@@ -57,6 +57,12 @@ class Squiggle:
             related_information=related,
         )
 
+    @property
+    def position(self) -> tuple[str, int] | Place:
+        """The same for two findings at one place, also if they were found in different versions."""
+        is_open = self.finding.place.path in self.places.documents
+        return (self.span.text.uri, self.span.start) if is_open else self.finding.place
+
     def link(self, place: Place) -> tuple[str, str]:
         return self.places.link(place, self.finding.place)
 
@@ -78,31 +84,34 @@ class Squiggle:
 class Store:
     def __init__(self, documents: Mapping[Path, Document], style: Style) -> None:
         self._documents, self._style = documents, style
-        self._reports: dict[Path, Checked] = {}
+        # One for each file. While its check goes on, what is left of the earlier ones comes before that.
+        self._reports: dict[Path, list[Checked]] = {}
 
     def put(self, checked: Checked) -> set[Path]:
         """Returns the files whose squiggles may have changed."""
-        before = self._reports.pop(checked.path, None)
+        before = self._reports.pop(checked.path, [])
         if checked.findings or checked.document:
-            self._reports[checked.path] = checked
-        findings = checked.findings + (before.findings if before else ())
-        return {checked.path} | {finding.place.path for finding in findings}
+            self._reports[checked.path] = [*_left_of(before, checked), checked]
+        return {checked.path} | {finding.place.path for report in (checked, *before) for finding in report.findings}
 
     def is_current(self, path: Path) -> bool:
-        """False for an open file whose latest version is still to be checked."""
-        checked = self._reports.get(path)
-        return path not in self._documents or (checked is not None and checked.document is self._documents[path])
+        """False for an open file of whose latest version nothing is known yet."""
+        reports = self._reports.get(path)
+        return path not in self._documents or (reports is not None and reports[-1].document is self._documents[path])
+
+    def is_complete(self, path: Path) -> bool:
+        return self.is_current(path) and all(report.outdated is None for report in self._reports.get(path, ()))
 
     def squiggles(self, path: Path) -> list[Squiggle]:
         # An open file's own report is complete, and newer than what other files' reports say of it.
         sources = [path] if path in self._documents else sorted(self._reports, key=self._documents.__contains__)
-        unique = {
-            (squiggle.finding.place, squiggle.finding.rule): squiggle
-            for source in sources
-            if source in self._reports
-            for squiggle in self._squiggles_of(self._reports[source], path)
-        }
-        return [unique[key] for key in sorted(unique)]
+        unique: dict[object, Squiggle] = {}
+        for source in sources:
+            found = [it for report in self._reports.get(source, ()) for it in self._squiggles_of(report, path)]
+            # The last one stays. A definition on its own does not take back what a launch has shown.
+            found.sort(key=lambda squiggle: SEVERITIES[squiggle.finding.severity].value, reverse=True)
+            unique |= {(squiggle.position, squiggle.finding.rule): squiggle for squiggle in found}
+        return sorted(unique.values(), key=lambda squiggle: (squiggle.finding.place, squiggle.finding.rule))
 
     def under(self, path: Path, text: Text, offset: int) -> list[Squiggle]:
         found = ((squiggle, squiggle.span) for squiggle in self.squiggles(path))
@@ -113,3 +122,10 @@ class Store:
         for finding in checked.findings:
             if finding.place.path == path and (span := places.span(finding.place)):
                 yield Squiggle(finding, span, places, self._style)
+
+
+def _left_of(earlier: list[Checked], now: Checked) -> Iterator[Checked]:
+    for report in earlier if now.outdated is not None else ():
+        findings = tuple(finding for finding in report.findings if finding.story not in (now.outdated or ()))
+        if findings:
+            yield replace(report, findings=findings)

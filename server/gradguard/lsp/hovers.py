@@ -26,13 +26,14 @@ HIGHLIGHTS = {
 
 
 async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
-    if (found := await ls.settled(params.text_document.uri)) is None:
+    uri = params.text_document.uri
+    found = ls.find(uri)
+    if under := await ls.squiggles_at(uri, params.position):
+        return _hover(ls, "\n\n---\n\n".join(_tell(ls, squiggle) for squiggle in under), under[0].span)
+    if found is None or ls.documents.get(found[0].path) is not found[0]:
         return None
     document, text = found
     offset = text.offset_at(params.position, ls.codec)
-    if under := ls.store.under(document.path, text, offset):
-        return _hover(ls, "\n\n---\n\n".join(_tell(ls, squiggle) for squiggle in under), under[0].span)
-
     insight, layouts = await ls.ask(Priority.HOVER, partial(_inspect, ls.checker.projects, document.path, text, offset))
     if insight is None:
         return None
@@ -42,12 +43,9 @@ async def hover(ls: Session, params: types.HoverParams) -> types.Hover | None:
 
 async def highlights(ls: Session, params: types.DocumentHighlightParams) -> list[types.DocumentHighlight] | None:
     """On a finding, the places of its story. Elsewhere None, so that the editor asks its other servers."""
-    if (found := await ls.settled(params.text_document.uri)) is None:
-        return None
-    document, text = found
-    offset = text.offset_at(params.position, ls.codec)
     # The cursor may stand just past the end.
-    for squiggle in ls.store.under(document.path, text, offset) or ls.store.under(document.path, text, offset - 1):
+    for squiggle in await ls.squiggles_at(params.text_document.uri, params.position, -1):
+        text = squiggle.span.text
         kinds = {(squiggle.span.start, squiggle.span.end): types.DocumentHighlightKind.Write}
         for part in squiggle.finding.related:
             if part.role in HIGHLIGHTS and (span := squiggle.places.span(part.place)) and span.text is text:

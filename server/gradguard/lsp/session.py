@@ -19,7 +19,7 @@ from pygls.workspace import PositionCodec
 
 from gradguard import __version__
 from gradguard.lsp.checker import Checked, Checker
-from gradguard.lsp.diagnostics import Store
+from gradguard.lsp.diagnostics import Squiggle, Store
 from gradguard.lsp.documents import NOT_PYTHON, Document
 from gradguard.lsp.options import Options, OptionsError, Setup, path_of
 from gradguard.lsp.protocol import ExactDocument, Protocol
@@ -107,9 +107,21 @@ class Session(LanguageServer):
         """Waits until the store has this text's squiggles. None if it is not open, or changes meanwhile."""
         if (found := self.find(uri)) is None:
             return None
-        if not self.store.is_current(found[0].path):
+        if not self.store.is_complete(found[0].path):
             await self.ask(Priority.HOVER, lambda: None)
         return found if self.documents.get(found[0].path) is found[0] else None
+
+    async def squiggles_at(self, uri: str, position: types.Position, *nearby: int) -> list[Squiggle]:
+        """One that is drawn already answers at once, although the launches are still running."""
+
+        def drawn() -> list[Squiggle]:
+            if (found := self.find(uri)) is None or not self.store.is_current(found[0].path):
+                return []
+            offset = found[1].offset_at(position, self.codec)
+            under = (self.store.under(found[0].path, found[1], offset + shift) for shift in (0, *nearby))
+            return next(filter(None, under), [])
+
+        return drawn() or (drawn() if await self.settled(uri) else [])
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
@@ -160,7 +172,8 @@ class Session(LanguageServer):
 
     def _receive(self, checked: Checked) -> None:
         # A client asks for lenses after an edit, but cannot know that a change elsewhere bears on them.
-        if self.options.code_lens and checked.document and self.store.is_current(checked.path):
+        is_news = checked.document and checked.outdated is None and self.store.is_current(checked.path)
+        if self.options.code_lens and is_news:
             self.refresh_lenses()
         self.publisher.receive(checked)
 

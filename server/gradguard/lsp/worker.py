@@ -48,6 +48,11 @@ class Job:
     work: Callable[[], Any]
     future: Future[Any] = field(default_factory=Future)
 
+    @property
+    def rank(self) -> tuple[int, int]:
+        """The file that was edited last does not wait for another's launches."""
+        return self.priority, -self.order if self.priority == Priority.EDITED else self.order
+
 
 class Worker:
     def __init__(self) -> None:
@@ -100,7 +105,7 @@ class Worker:
                 quiet = time.monotonic() - self._last_change
                 waits = [(SECONDS_AFTER_A_CHANGE.get(job.priority, 0) - quiet, job) for job in self._waiting.values()]
                 if due := [job for wait, job in waits if wait <= 0]:
-                    job = min(due, key=lambda job: (job.priority, job.order))
+                    job = min(due, key=lambda job: job.rank)
                     self._running, self._interrupted = self._waiting.pop(job.key), False
                     return job
                 self._wake.wait(min((wait for wait, _ in waits), default=None))

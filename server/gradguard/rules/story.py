@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Literal
 
 from gradguard.interpreter.gaps import GapKind
@@ -139,3 +140,16 @@ class Insight:
     saved_here: Save | None = None  # this very line saves it
     is_local: bool = False  # no other launch could change the verdict
     is_tensor: bool = True  # False where nothing shows that what is written is one
+
+
+def places_in(part: object) -> Iterator[Place]:
+    """Of a story or a part of one, without its assumptions."""
+    if isinstance(part, Place):
+        yield part
+    elif isinstance(part, tuple):
+        for inner in part:
+            yield from places_in(inner)
+    elif is_dataclass(part):
+        for field in fields(part):
+            if field.name != "assumptions":
+                yield from places_in(getattr(part, field.name))
