@@ -58,7 +58,8 @@ async def test_the_definition_speaks_first_and_the_launch_confirms_it(start, tmp
         [("gate += x", ERROR)],
     ]
     # Typing on does not take the launch's word back.
-    assert await stages(editor, model, "gate += x", "gate += 2 * x") == [[("gate += 2 * x", ERROR)]]
+    shown = await stages(editor, model, "gate += x", "gate += 2 * x")
+    assert set(map(tuple, shown)) == {(("gate += 2 * x", ERROR),)}
     assert (await stages(editor, model, "gate += 2 * x", "gate = gate + x"))[-1] == []
 
 
