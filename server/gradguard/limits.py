@@ -64,7 +64,7 @@ class Limits:
     launch_steps: int = 1_000_000  # of all its launches together
     exploring_steps: int = 30_000  # for changing one option at a time, with no line in mind
     questioning_steps: int = 150_000  # the same, before a write is called safe
-    watched_launches: int = 2  # that are run again for the hover on a variable
+    watched_launches: int = 2  # that the hover on a variable reads
     callers: int = 3  # of one definition
     caller_files: int = 2
     caller_depth: int = 3

@@ -1,6 +1,7 @@
 """What hovers, hints, pasted errors and fixes ask of the analysis."""
 
 import pytest
+from gradguard.analysis.entries import Start
 
 from tests.analysis.support import line_of, program, project, squiggles
 
@@ -193,3 +194,26 @@ def test_a_trial_counts_a_new_unknown(trials):
 
 def test_a_trial_of_broken_text_fails(trials):
     assert trials("out = (")[1].failed
+
+
+def test_every_variable_is_read_from_one_run(tmp_path, monkeypatch):
+    path = tmp_path / "main.py"
+    workspace = project(tmp_path, {"main.py": SCRIPT})
+    workspace.prepare_inspection(path)
+    monkeypatch.setattr(Start, "run", lambda start: pytest.fail(f"{start.entry} ran again"))
+    places = [(line_of(SCRIPT, code), 1) for code in ("weight =", "shifted =", "scores =", "aside =", "shifted.mul_")]
+    insights = [workspace.inspect(path, *place) for place in places]
+    assert [it.danger and it.danger.rule for it in insights] == ["leaf-write", None, "saved-modified", None, None]
+
+
+def test_a_write_to_the_base_of_a_chunk_that_is_used_later_is_not_safe(tmp_path):
+    script = program("""
+        whole = torch.ones(4, requires_grad=True) + 1
+        left, right = whole.chunk(2)
+        whole
+        (left + 1).sum().backward()
+        whole
+    """)
+    workspace, line = project(tmp_path, {"main.py": script}), line_of(script, "backward")
+    before, after = (workspace.inspect(tmp_path / "main.py", at, 1) for at in (line - 1, line + 1))
+    assert (before.danger.rule, after.danger) == ("forbidden-view", None)

@@ -68,7 +68,6 @@ class Outcome:
     losses: tuple[Lost, ...] = ()  # where knowledge was lost, latest last
     # Of a cautious run.
     insights: dict[Line, Insight] = field(default_factory=dict)  # of the lines that write
-    watched: dict[object, Insight | None] = field(default_factory=dict)  # of variables, as they are asked about
     transcript: Transcript = field(default_factory=Transcript)
 
     @property

@@ -16,6 +16,7 @@ from gradguard.analysis.planning import Plan
 from gradguard.analysis.questions import Answer, Question
 from gradguard.analysis.results import Cancelled, Coverage, Preview, Report, Suspect
 from gradguard.analysis.trials import Trial, Trials
+from gradguard.analysis.watching import Watches
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.imports import ImportIndex
@@ -43,6 +44,7 @@ class Workspace:
         self._scripts = Scripts(self._index)
         self._outcomes = Outcomes(self._files, self._poll)
         self._trials = Trials(self._scripts, Outcomes(self._files, self._poll, trace=True), self._plan, self._findings)
+        self._watches = Watches(self._outcomes)
         self._reads: dict[Path, set[Path]] = {}
         self._histories: dict[Path, History] = {}  # of open files
         sys.setrecursionlimit(max(sys.getrecursionlimit(), LIMITS.python_recursion))
@@ -97,7 +99,12 @@ class Workspace:
     def inspect(self, path: Path, line: int, column: int) -> Insight | None:
         """The tensor variable or in-place operation at a position. Never scans."""
         plan = self._quick_plan(path)
-        return inspection.insight(plan, line, column) if plan else None
+        return inspection.insight(plan, self._watches, line, column) if plan else None
+
+    def prepare_inspection(self, path: Path) -> None:
+        """Makes the runs that `inspect` would have to wait for."""
+        if plan := self._quick_plan(path):
+            inspection.prepare(plan, self._watches)
 
     def why(self, path: Path, line: int) -> Answer:
         """About the write, step or backward on a line. Raises SourceError."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from gradguard.autograd.tape import Tape
@@ -101,12 +102,27 @@ class Walk:
         known = len(self.tape.hazards)
         self._check(node, runs)
         leading = node.edges if needed is None else [edge for edge in node.edges if self._leads(edge, needed)]
-        if node.composite and len(leading) < len(node.edges):
-            for hazard in filter(lambda hazard: hazard.saved, self.tape.hazards[known:]):
-                hazard.doubt = hazard.doubt or f"`inputs=` leaves in the part of `{node.operation}` that saved it"
+        is_cut = node.composite and len(leading) < len(node.edges)
+        if is_cut:
+            self._doubt_saves(node, known)
+        for saved in node.saved:
+            if saved.tensor.memory.imagined:
+                check = partial(self._check_imagined, node, saved, runs, is_cut)
+                self.tape.put_off.setdefault(saved.tensor.memory, []).append(check)
         if self.creates:
             self.steps.append(Step(node, runs, leading))
         self._run_hooks(node, runs, before=False)
+
+    def _doubt_saves(self, node: Node, first_hazard: int) -> None:
+        for hazard in filter(lambda hazard: hazard.saved, self.tape.hazards[first_hazard:]):
+            hazard.doubt = hazard.doubt or f"`inputs=` leaves in the part of `{node.operation}` that saved it"
+
+    def _check_imagined(self, node: Node, saved: Saved, runs: Cond, is_cut: bool, write: Write) -> None:
+        if saved.time < write.time <= (saved.recomputed_after or self.event.time):
+            known = len(self.tape.hazards)
+            self._check_version(node, saved, write, runs)
+            if is_cut:
+                self._doubt_saves(node, known)
 
     def _run_hooks(self, node: Node, runs: Cond, before: bool) -> None:
         for comes_first, hook in node.hooks:

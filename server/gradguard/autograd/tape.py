@@ -14,6 +14,7 @@ from gradguard.autograd.tensors import (
     Edge,
     Exposure,
     Hazard,
+    Memory,
     Node,
     Operand,
     Restriction,
@@ -49,6 +50,7 @@ class Tape:
         self.backwards: list[Backward] = []
         self.hazards: list[Hazard] = []
         self.exposures: list[Exposure] = []
+        self.put_off: dict[Memory, list[Callable[[Write], None]]] = {}  # each backward's checks of imagined writes
         self.contested = False  # something that was saved has been written
         self.digest: Digest | None = None
         self.packs: Callable[[Tensor], Operand] | None = None  # what saved-tensor hooks keep of a tensor
@@ -66,7 +68,7 @@ class Tape:
     def view(self, parent: T, operation: str) -> T:
         self.clock += 1
         view = type(parent)(self.position.here(), self.clock, operation, parent)
-        if parent.restriction and parent.memory.writes and self.grad_enabled:
+        if parent.restriction and self.grad_enabled:
             self._check_rebased(TRUE, parent, parent.restriction)
         if self.grad_enabled != TRUE and not self.logic.both(self.grad_enabled, self.position.path):
             tracked = (
@@ -121,7 +123,7 @@ class Tape:
                 if base.node is not None and (flows := logic.both(cond, base.needs)):
                     edges.append(Edge(flows, base.node, tensor, argument))
                     needs = logic.either(needs, flows)
-                if tensor.restriction and tensor.memory.writes:
+                if tensor.restriction:
                     self._check_rebased(cond, tensor, tensor.restriction)
         when = self.simplified(logic.both(needs, enabled))
         return Node(self.position.here(), self.tick(), operation, when, edges) if when else None
@@ -157,17 +159,17 @@ class Tape:
                         )
                     )
 
-    def write(self, target: Operand, action: Action, node: Node | None = None, imagined: bool = False) -> None:
+    def write(self, target: Operand, action: Action, node: Node | None = None) -> None:
         """Bump the target's version and, given the operation's node, make that its history."""
         logic, path = self.logic, self.position.path
         enabled = FALSE if action.unrecorded else self.grad_enabled
         for cond, tensor in target:
             if not (cond := logic.both(cond, path)):
                 continue
-            write = Write(action, tensor, cond, self.tick(), enabled, imagined)
+            write = Write(action, tensor, cond, self.tick(), enabled)
             known = len(self.hazards)
             self._check_allowed(write, node.when if node else FALSE)
-            refused = len(self.hazards) > known and not imagined
+            refused = len(self.hazards) > known
             tensor.memory.writes.append(write)
             self.writes.append(write)
             if self.digest:
@@ -179,10 +181,23 @@ class Tape:
                 self.contested |= bool(other.memory.saves)
             # A refused write goes on as if allowed; a leaf stays one unless a graph is written into it.
             stays_leaf = tensor.base.leaf and node and all(edge.node is tensor.base.node for edge in node.edges)
-            if node is not None and not imagined and not stays_leaf:
+            if node is not None and not stays_leaf:
                 self.rebase(write, node)
             if node is not None and refused:
                 node.holds = FALSE  # PyTorch never gets past it, so nothing later is blamed on its graph
+
+    def imagine(self, cond: Cond, tensor: Tensor, action: Action) -> Write:
+        """A write just before whatever comes next. It moves no version, nor the clock, so a run can hold many."""
+        write = Write(action, tensor, self.logic.both(cond, self.position.path), self.clock + 1, self.grad_enabled)
+        self._check_allowed(write, FALSE)
+        tensor.memory.imagined += (write,)
+        self.contested |= bool(tensor.memory.saves)
+        return write
+
+    def check_imagined(self, write: Write) -> None:
+        """After the run, reports what its backwards would have made of this write."""
+        for check in self.put_off.get(write.tensor.memory, ()):
+            check(write)
 
     def lay_over(self, tensor: Tensor, given: Operand) -> None:
         """`tensor.data = given`: from now on a write to either changes both, and moves only its own version."""
@@ -201,7 +216,8 @@ class Tape:
     def expose(self, gap: Gap, operand: Operand) -> None:
         for cond, tensor in operand:
             if cond := self.logic.both(cond, gap.cond):
-                exposure = Exposure(gap, tensor, tensor.base.node, cond, self.clock, self.grad_enabled)
+                time = self.tick() if tensor.memory.imagined else self.clock  # after the imagined write
+                exposure = Exposure(gap, tensor, tensor.base.node, cond, time, self.grad_enabled)
                 tensor.memory.exposures += (exposure,)
                 self.exposures.append(exposure)
 
@@ -251,7 +267,7 @@ class Tape:
     def _check_rebased(self, cond: Cond, view: Tensor, restriction: Restriction) -> None:
         """PyTorch cannot rebuild the history of such a view once its base has been written."""
         logic = self.logic
-        for write in view.memory.writes:
+        for write in (*view.memory.writes, *view.memory.imagined):
             moved = write.time > view.born and write.tensor.counter is view.counter and not write.action.uncounted
             was_refused = write.tensor.restriction and write.grad_enabled
             if moved and not was_refused:

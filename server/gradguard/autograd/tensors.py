@@ -60,10 +60,11 @@ class Exposure(NamedTuple):
 
 
 class Memory:
-    __slots__ = ("exposures", "mirror", "saves", "writes")
+    __slots__ = ("exposures", "imagined", "mirror", "saves", "writes")
 
     def __init__(self) -> None:
         self.writes: list[Write] = []
+        self.imagined: tuple[Write, ...] = ()  # a hover asks what a write there would do
         self.saves: list[Saved] = []
         self.exposures: tuple[Exposure, ...] = ()
         self.mirror: Operand = []  # tensors that `.data =` has laid over the same elements
@@ -241,7 +242,6 @@ class Write:
     cond: Cond
     time: int
     grad_enabled: Cond = TRUE
-    imagined: bool = False  # a hover asks what a write here would do
 
 
 @dataclass(slots=True, eq=False)

@@ -156,6 +156,7 @@ class Checker:
         # Asked before and after, because the edit may add or remove an import.
         dependants = self._dependants(document.path)
         self._worker.submit(Priority.EDITED, partial(self._refresh, document.path), ("check", document.path))
+        self._worker.submit(Priority.FORESIGHT, partial(self._prepare_hovers, document.path), "hovers")
         self.projects.put(document)
         self._closed.changed([document.path])
         self._queue(dependants | self._dependants(document.path))
@@ -213,6 +214,10 @@ class Checker:
         """The last stage, in a pause: what is too slow to follow each keystroke."""
         if self.projects.documents.get(typed.path) is typed.document:
             self._publish(typed.path)
+
+    def _prepare_hovers(self, path: Path) -> None:
+        if path in self.projects.documents and not (workspace := self.projects.workspace(path)).settings.excludes(path):
+            workspace.prepare_inspection(path)
 
     def _prepare_fixes(self, path: Path) -> None:
         """So that the lightbulb comes at once, and the hover can say what each fix does."""

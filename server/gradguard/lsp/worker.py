@@ -31,13 +31,14 @@ class Priority(IntEnum):
     DEPENDANT = 4
     SCAN = 5
     IDLE = 6
-    WORKSPACE = 7
-    TIDY = 8
+    FORESIGHT = 7  # what a hover may ask for
+    WORKSPACE = 8
+    TIDY = 9
 
 
 # Neither a parser nor the garbage collector can be interrupted, so what uses them much waits
 # for a pause in typing.
-SECONDS_AFTER_A_CHANGE = {Priority.IDLE: 0.5, Priority.WORKSPACE: 0.5, Priority.TIDY: 10.0}
+SECONDS_AFTER_A_CHANGE = {Priority.IDLE: 0.5, Priority.FORESIGHT: 2.0, Priority.WORKSPACE: 0.5, Priority.TIDY: 10.0}
 
 
 @dataclass

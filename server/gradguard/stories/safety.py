@@ -83,7 +83,7 @@ class Safety:
 
     def _may_run_backward_after(self, write: Write) -> bool:
         """Unknown code that is handed a graph may run one."""
-        return any(event.time > write.time for event in self.tape.backwards[-1:]) or any(
+        return any(event.time >= write.time for event in self.tape.backwards[-1:]) or any(
             exposure.node and exposure.time >= write.time for exposure in reversed(self.tape.exposures)
         )
 

@@ -141,7 +141,7 @@ class Weigher:
             Hazard("argument-write", cond, tape.clock + 1, write.tensor, write)
             for write in tape.writes
             if write.tensor.origin().relation == "argument" and write.tensor.origin().family == "float"
-            if not write.imagined and (cond := self.logic.both(write.cond, write.grad_enabled))
+            if (cond := self.logic.both(write.cond, write.grad_enabled))
         ]
 
 
