@@ -3,10 +3,12 @@
 import asyncio
 import json
 import shutil
+import subprocess
 
 import pytest
 from lsprotocol import types
 
+from tests.cli.support import COMMAND
 from tests.lsp.samples import GATE, THREE_FILES, write
 
 MENDED = GATE.replace("gate += x", "gate = gate + x")
@@ -163,3 +165,22 @@ async def test_a_file_and_a_link_to_it_each_keep_their_squiggles(start, tmp_path
     await editor.squiggles(left, 1)
     editor.replace(left, "+=", "= gate +")
     await editor.squiggles(left, 0)
+
+
+async def test_a_baseline_hides_its_findings_in_open_and_closed_files(start, tmp_path):
+    files = {"open.py": GATE, "closed.py": GATE, "pyproject.toml": '[tool.gradguard]\nbaseline = "known.json"\n'}
+    opened, closed, _ = write(tmp_path, files)
+    editor = await start(tmp_path, options={"diagnosticMode": "workspace"})
+    opened = editor.open(opened)
+    await editor.squiggles(opened, 1)
+    await editor.squiggles(closed, 1)
+    assert "known.json does not exist" in editor.client.messages[0].message
+
+    subprocess.run([*COMMAND, "check", "--update-baseline"], cwd=tmp_path, check=True, capture_output=True)
+    editor.on_disk(tmp_path / "known.json", "Changed")
+    await editor.squiggles(opened, 0)
+    await editor.squiggles(closed, 0)
+    editor.replace(opened, "import torch", "import os\nimport torch")
+    assert await editor.squiggles(opened) == []
+    editor.replace(opened, "gate += x", "gate *= x")
+    await editor.squiggles(opened, 1)

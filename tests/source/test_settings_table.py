@@ -18,6 +18,7 @@ RULES = ["leaf-write", "overlap"]
         ({"exclude": ["src\\old"]}, "separate folders with `/`"),
         ({"exclude": ["!"]}, "`!` in `exclude` is not a valid pattern"),
         ({"source-roots": ["missing"]}, "`missing` in `source-roots` is not a folder"),
+        ({"baseline": True}, "`baseline` must be the name of a file, not True"),
         ({"device": "gpu"}, "unknown device `gpu` in `device`; did you mean `cpu`?"),
         ({"torch-version": 2.1}, '`torch-version` must be a version in quotes, such as "2.10", not 2.1'),
     ],

@@ -10,7 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
+from gradguard.analysis.baseline import BaselineError
 from gradguard.cli import CLEAN, COULD_NOT_RUN, FINDINGS, formats, summary, text, workers
+from gradguard.cli.baselines import Baselines
 from gradguard.cli.outcome import Outcome, analyse
 from gradguard.cli.project_flags import UsageError, add_project_flags, check_python, named_python, project_settings
 from gradguard.cli.projects import Project, ProjectFinder, absolute
@@ -36,6 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--stdin-filename", metavar="PATH", help="the file that standard input stands for")
     add_project_flags(add)
 
+    group = parser.add_argument_group("baseline")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--baseline", type=absolute, metavar="FILE", help="report only the findings that this file does not hold")
+    add("--no-baseline", action="store_true", help="report every finding, whatever the setting `baseline` says")
+    group.add_argument("--update-baseline", action="store_true", help="accept today's findings: write them to the file")
+
     add = parser.add_argument_group("fixes").add_argument
     add("--fix", action="store_true", help="apply the fixes that leave values and gradients as they are")
     add("--unsafe-fixes", action="store_true", help="with --fix or --diff: also those that change training")
@@ -52,7 +60,7 @@ def main(args: argparse.Namespace) -> int:
     workers.relax_collector()
     try:
         return _Command(args).run()
-    except (UsageError, SettingsError, workers.WorkerDied) as error:
+    except (UsageError, SettingsError, BaselineError, workers.WorkerDied) as error:
         complain(str(error))
         return COULD_NOT_RUN
 
@@ -69,7 +77,10 @@ class _Command:
         args = self.args
         if args.unsafe_fixes and not (args.fix or args.diff):
             raise UsageError("--unsafe-fixes needs --fix or --diff")
+        if args.update_baseline and (args.fix or args.diff or args.no_baseline or self._reads_standard_input):
+            raise UsageError("--update-baseline cannot go with --fix, --diff, --no-baseline or standard input")
         projects = self._projects()
+        self.baselines = Baselines(projects, update=args.update_baseline, report_unused=args.report_unused)
         outcome = self._analyse(projects)
         if args.fix or args.diff:
             return self._fix(projects, outcome)
@@ -79,7 +90,7 @@ class _Command:
     def _fix(self, projects: Sequence[Project], outcome: Outcome) -> int:
         from gradguard.cli import fixing  # loads libcst
 
-        plan = fixing.plan(projects, outcome, self.piped, unsafe=self.args.unsafe_fixes)
+        plan = fixing.plan(projects, outcome, self.piped, self.baselines.by_file, unsafe=self.args.unsafe_fixes)
         if self.args.diff:
             sys.stdout.buffer.write(plan.patch())
         else:
@@ -103,9 +114,13 @@ class _Command:
             print(f"Left out {fixes} training (see --diff --unsafe-fixes).", file=sys.stderr)
         return self._close(outcome, failing=bool(plan.changes) if self.args.diff else outcome.has_alarms)
 
+    @property
+    def _reads_standard_input(self) -> bool:
+        return "-" in self.args.paths or bool(self.args.stdin_filename)
+
     def _projects(self) -> list[Project]:
         paths, name = self.args.paths, self.args.stdin_filename
-        if "-" not in paths and not name:
+        if not self._reads_standard_input:
             return self.finder.find([absolute(path) for path in paths or ["."]])
         if paths not in ([], ["-"]):
             raise UsageError("standard input cannot be checked together with other paths")
@@ -123,6 +138,7 @@ class _Command:
         jobs = self.args.jobs or workers.all_cores()
         outcome = analyse(projects, self.sources, jobs=jobs, report_unused=self.args.report_unused)
         outcome.refused |= self.finder.unreadable
+        self.baselines.apply(outcome, self.sources)
         return outcome
 
     def _show(self, findings: Sequence[Finding], stream: TextIO) -> None:
@@ -147,6 +163,7 @@ class _Command:
 
 def _settings(args: argparse.Namespace, root: Path) -> Settings:
     written = project_settings(args, root)
+    written = replace(written, baseline=None if args.no_baseline else args.baseline or written.baseline)
     flags = {key: value for key in ("select", "ignore", "exclude") if (value := getattr(args, key)) is not None}
     given = parse_settings(flags, RULES, Settings(folder=written.folder))
     # As in ruff, --select starts afresh, while the other flags add to the file's lists.

@@ -7,11 +7,12 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradguard.analysis import Run
+from gradguard.analysis.baseline import Baseline
 from gradguard.analysis.policy import apply_policy
 from gradguard.cli.outcome import Outcome
 from gradguard.cli.projects import Project
@@ -69,19 +70,33 @@ def clear_temporaries(projects: Sequence[Project]) -> None:
         clear_abandoned(folder)
 
 
-def plan(projects: Sequence[Project], outcome: Outcome, piped: tuple[Path, bytes] | None, *, unsafe: bool) -> Plan:
+def plan(
+    projects: Sequence[Project],
+    outcome: Outcome,
+    piped: tuple[Path, bytes] | None,
+    baselines: Mapping[Path, Baseline],
+    *,
+    unsafe: bool,
+) -> Plan:
     result = Plan()
     for project in projects:
         if paths := [path for path in project.files if path in outcome.with_findings]:
+            baseline = baselines[project.settings.baseline] if project.settings.baseline else None
             try:
-                _plan_project(result, project, paths, piped, unsafe=unsafe)
+                _plan_project(result, project, paths, piped, baseline, unsafe=unsafe)
             except Exception:
                 result.crashes.append(Run(f"{project.root}:fixes", internal_error=traceback.format_exc()))
     return result
 
 
 def _plan_project(
-    result: Plan, project: Project, paths: list[Path], piped: tuple[Path, bytes] | None, *, unsafe: bool
+    result: Plan,
+    project: Project,
+    paths: list[Path],
+    piped: tuple[Path, bytes] | None,
+    baseline: Baseline | None,
+    *,
+    unsafe: bool,
 ) -> None:
     workspace, named = project.open(), set(project.files)
     unwritable: dict[Path, str] = {}
@@ -96,7 +111,8 @@ def _plan_project(
         return is_ours(path) and path not in unwritable
 
     def wanted(finding: Finding) -> bool:
-        return is_ours(finding.place.path) and bool(apply_policy([finding], project.settings, workspace.source))
+        kept = apply_policy([finding], project.settings, workspace.source)
+        return is_ours(finding.place.path) and bool(baseline.new_among(kept, workspace.source) if baseline else kept)
 
     made = repairs(workspace, paths, unsafe=unsafe, wanted=wanted, may_edit=may_edit, count_left_out=True)
     result.left_out += made.left_out

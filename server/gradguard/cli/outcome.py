@@ -24,6 +24,10 @@ from gradguard.source.text import Place, SourceError
 class Outcome:
     findings: list[Finding] = field(default_factory=list)
     with_findings: set[Path] = field(default_factory=set)  # the files through which their stories pass
+    found_in: dict[Place, Project] = field(default_factory=dict)  # for each finding
+    whole: set[Path] = field(default_factory=set)  # the files that parsed, and met no internal error
+    accepted: int = 0  # findings that a baseline holds, which are left out of `findings`
+    no_longer_found: int = 0  # of a baseline's
     runs: dict[str, Run] = field(default_factory=dict)
     backwards: Counter[str] = field(default_factory=Counter)  # by how far each was followed
     checked: int = 0
@@ -45,6 +49,9 @@ def analyse(projects: Sequence[Project], sources: Sources, *, jobs: int, report_
             findings = _count(outcome, path, report, sources, report_unused=report_unused)
             kept = apply_policy(findings, project.settings, sources.read)
             outcome.findings += kept
+            for finding in kept:
+                if finding.place.path == path or finding.place not in outcome.found_in:
+                    outcome.found_in[finding.place] = project
             if any(finding.rule != INVALID_SYNTAX for finding in kept):
                 outcome.with_findings.add(path)
             progress.advance()
@@ -77,8 +84,10 @@ def _count(outcome: Outcome, path: Path, report: Report, sources: Sources, *, re
     broken_cells = source.errors if isinstance(source, Notebook) else []
     outcome.unparsed_cells += len(broken_cells)
     findings += [syntax_finding(path, error) for error in broken_cells]
+    if not broken_cells and not any(run.internal_error for run in report.runs):
+        outcome.whole.add(path)
     # A comment may be there for a finding that an incomplete analysis missed.
-    is_complete = not broken_cells and not any(run.budget_hit or run.internal_error for run in report.runs)
+    is_complete = path in outcome.whole and not any(run.budget_hit for run in report.runs)
     if source and report_unused and is_complete:
         findings += unused_suppressions(findings, source)
     return findings

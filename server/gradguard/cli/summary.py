@@ -15,7 +15,13 @@ def closing_line(outcome: Outcome, *, with_statistics: bool) -> str:
     severities = Counter[str](finding.severity for finding in outcome.findings)
     found = ", ".join(count(severities[name], noun) for name, noun in _NOUNS.items() if severities[name])
     amount = f"{count(outcome.checked, 'file')} ({count(len(outcome.runs), 'entry point')})"
-    line = f"Checked {amount}: {found or 'no findings'}."
+    line = f"Checked {amount}: {found or ('no new findings' if outcome.accepted else 'no findings')}."
+    if outcome.accepted:
+        line += f" Left out {count(outcome.accepted, 'finding')} that the baseline holds."
+    if outcome.no_longer_found:
+        line += (
+            f" The baseline holds {count(outcome.no_longer_found, 'finding')} no longer seen (see --update-baseline)."
+        )
     if total := outcome.backwards.total():
         line += f" Followed {outcome.backwards['followed']} of {count(total, 'backward call')}"
         line += "." if outcome.backwards["followed"] == total else " (see `gradguard coverage`)."

@@ -127,11 +127,13 @@ class Checker:
         self._worker.submit(Priority.TIDY, gc.collect, "collect")
 
     def _checked(self, workspace: Workspace, path: Path, found: Iterable[Finding]) -> Checked:
-        findings = tuple(apply_policy(found, workspace.settings, workspace.source))
+        findings = apply_policy(found, workspace.settings, workspace.source)
+        if file := workspace.settings.baseline:
+            findings = self.projects.baseline(file).new_among(findings, workspace.source)
         paths = {finding.place.path for finding in findings}
         paths |= {related.place.path for finding in findings for related in finding.related}
         layouts = self.projects.layouts(workspace, paths) if findings else {}
-        return Checked(path, self.projects.documents.get(path), findings, layouts)
+        return Checked(path, self.projects.documents.get(path), tuple(findings), layouts)
 
     def _preview(self, workspace: Workspace, path: Path, preview: Preview) -> None:
         self._deliver(replace(self._checked(workspace, path, preview.findings), outdated=preview.outdated))
@@ -170,7 +172,7 @@ class Checker:
     def _reread(self, paths: list[Path], rearranged: bool) -> None:
         self.projects.changed_on_disk(paths)
         self._closed.changed(paths)
-        if rearranged:
+        if self.projects.forget_baselines(paths) or rearranged:
             self._closed.rearranged()
         # A new file may be a module that was missing, so `depends_on` cannot know who cares.
         self._queue(self.projects.documents)

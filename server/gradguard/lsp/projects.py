@@ -8,6 +8,7 @@ from os.path import commonpath, realpath
 from pathlib import Path
 
 from gradguard.analysis import Workspace
+from gradguard.analysis.baseline import Baseline, BaselineError
 from gradguard.lsp.documents import Document, Layout
 from gradguard.lsp.options import Setup
 from gradguard.lsp.text import Text
@@ -33,11 +34,13 @@ class Projects:
         self._layouts: dict[Path, Layout] = {}  # of the open documents
         self._roots: dict[Path, Path | None] = {}
         self._workspaces: dict[Path | None, Workspace] = {}  # least recently used first
+        self._baselines: dict[Path, Baseline] = {}
 
     def reset(self, setup: Setup) -> None:
         self.setup = setup
         self._roots = {path: None for path, document in self.documents.items() if not document.on_disk}
         self._workspaces.clear()
+        self._baselines.clear()
 
     def workspace(self, path: Path) -> Workspace:
         return self.workspace_at(self._root(path))
@@ -59,6 +62,22 @@ class Projects:
         except SettingsError as error:
             self._warn(f"{error}. The default settings are used.")
             return Settings()
+
+    def baseline(self, file: Path) -> Baseline:
+        if file not in self._baselines:
+            try:
+                self._baselines[file] = Baseline.read(file)
+            except BaselineError as error:
+                self._warn(f"{error}. Every finding is shown.")
+                self._baselines[file] = Baseline(file)
+        return self._baselines[file]
+
+    def forget_baselines(self, changed: list[Path]) -> bool:
+        """Whether one was among the changed files, or in a changed folder."""
+        stale = [file for file in self._baselines if any(map(file.is_relative_to, changed))]
+        for file in stale:
+            del self._baselines[file]
+        return bool(stale)
 
     def files(self) -> list[Path]:
         """The scripts and notebooks of every folder."""

@@ -26,6 +26,7 @@ KEYS = (
     "torch-version",
     "device",
     SETTING,
+    "baseline",
 )
 DEVICES = ("cpu", "cuda")
 SEVERITIES = ("error", "warning", "information")
@@ -47,6 +48,7 @@ class Settings:
     folder: Path | None = None  # what the patterns are relative to
     device: str | None = None  # where the code runs, if it leaves that to the machine
     launches: tuple[Launch, ...] = ()
+    baseline: Path | None = None  # the file of accepted findings
 
     def reports(self, rule: str, path: Path) -> bool:
         if rule in self.ignore or (self.select is not None and rule not in self.select):
@@ -130,6 +132,10 @@ def _value(key: str, value: object, rules: Collection[str], folder: Path) -> obj
             return tuple(_folder(key, folder, name) for name in _strings(key, value))
         case "launches":
             return parse_launches(_strings(key, value), folder, SETTING)
+        case "baseline":
+            if not isinstance(value, str) or not value or "\0" in value:
+                raise SettingsError(f"`{key}` must be the name of a file, not {value!r}")
+            return (folder / value).resolve()
         case "device":
             return _choice(key, "device", value, DEVICES)
         case _:
