@@ -56,7 +56,7 @@ def cost(files: dict[str, str]) -> tuple[float, int, str]:
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).write_text(text)
-        command = [sys.executable, "-m", "gradguard", "check", "--jobs", "1", folder]
+        command = [sys.executable, "-m", "gradguard", "check", "--no-cache", "--jobs", "1", folder]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
             assert process.stdout is not None
             closing = process.stdout.read().strip().splitlines()[-1]

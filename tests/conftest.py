@@ -1,4 +1,4 @@
-"""Marks for what a test needs of the system."""
+"""Marks for what a test needs of the system, and a cache that is not the user's."""
 
 import os
 import shutil
@@ -11,6 +11,14 @@ NEEDS = {
     "windows": ("Windows", os.name == "nt"),
     "git": ("git", os.name != "nt" or bool(shutil.which("git"))),
 }
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRADGUARD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("GRADGUARD_NO_CACHE", raising=False)
+        yield
 
 
 def pytest_configure(config):

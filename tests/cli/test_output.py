@@ -141,7 +141,7 @@ def test_output_is_the_same_for_any_number_of_jobs(folder):
     for number in range(20):
         folder.write({f"p{number}/model.py": MODEL, f"p{number}/train.py": TRAIN + "import absent\nabsent.f(x)\n"})
     folder.write({"p3/pyproject.toml": "", "p7/broken.py": BROKEN})
-    one, two = (folder.check("--statistics", "--jobs", jobs) for jobs in (1, 2))
+    one, two = (folder.check("--no-cache", "--statistics", "--jobs", jobs) for jobs in (1, 2))
     assert (one.stdout, one.stderr) == (two.stdout, two.stderr)
     assert one.stdout.count("error[saved-modified]") == 20
     assert one.stderr.startswith("Findings: 21\n       20  saved-modified\n        1  invalid-syntax\n")

@@ -14,7 +14,7 @@ test("Neovim, set up as the manual says, shows the squiggle and the hover and ap
   const flags = ["--headless", "-n", "-i", "NONE", "-u", path.join(folder, "init.lua"), "-l", steps];
   execFileSync(path.join(EDITORS, "nvim/bin/nvim"), flags, {
     cwd: path.join(folder, "my project"),
-    env: { ...process.env, PATH, XDG_STATE_HOME: folder },
+    env: { ...process.env, PATH, XDG_STATE_HOME: folder, GRADGUARD_CACHE_DIR: folder },
     timeout: 200_000,
   });
   assert.match(fs.readFileSync(path.join(folder, "my project/model.py"), "utf8"), /out = out \+ x/);

@@ -47,7 +47,7 @@ export async function inWorkbench(folder, { trusted = true, firstOnPath = [] }, 
   write(path.join(folder, "data/User/settings.json"), QUIET_EDITOR);
   // code-server needs its own Node: under another, extensions never start.
   const PATH = [BIN, ...firstOnPath, process.env.PATH].join(path.delimiter);
-  const homes = { HOME: folder, XDG_CONFIG_HOME: folder, XDG_DATA_HOME: folder };
+  const homes = { HOME: folder, XDG_CONFIG_HOME: folder, XDG_DATA_HOME: folder, GRADGUARD_CACHE_DIR: folder };
   const env = { ...process.env, ...homes, PATH, EXTENSIONS_GALLERY: "{}" };
   const launcher = path.join(BIN, "code-server");
   const storage = ["--user-data-dir", path.join(folder, "data"), "--extensions-dir", path.join(folder, "extensions")];

@@ -79,7 +79,7 @@ class Early:
     def _run_alone(self, unit: Unit, edited: set[int]) -> None:
         history, survey = self._history, self._survey
         for entry in entries_for(survey, unit):
-            if called := as_called(survey, unit, entry, history.drivers):
+            if called := as_called(self._outcomes.files, survey, unit, entry, history.drivers):
                 outcome = self._outcomes.get(called)
                 stories = [story for story in outcome.stories if self._may_tell(called, story, edited)]
                 history.told.update((called.label, story.rule) for story in stories)

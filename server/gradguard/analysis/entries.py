@@ -26,6 +26,7 @@ from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import argument_tensor, assume_grad, tensors_in
 from gradguard.libraries.stub_modules import stub
 from gradguard.limits import LIMITS
+from gradguard.project.files import Files
 from gradguard.project.survey import Survey
 from gradguard.project.writes import BACKWARDS, is_no_tensor
 from gradguard.stories.trace import EntryKind, Trace
@@ -49,7 +50,7 @@ class Entry(NamedTuple):
         return f"{self.name}.{self.method}" if self.method else self.name
 
 
-def is_trained(survey: Survey, entry: Entry) -> bool:
+def is_trained(files: Files, survey: Survey, entry: Entry) -> bool:
     """Whether a definition with no caller in view is run with grad on. Names decide only where the code does not."""
     top = survey.units.get(entry.name)
     unit = top.methods.get(entry.method, top) if top else None
@@ -59,17 +60,17 @@ def is_trained(survey: Survey, entry: Entry) -> bool:
         return True
     if unit in survey.trainers or not _GRADIENT_WORDS.isdisjoint(survey.vocabulary(unit).names):
         return True
-    packages = takewhile(lambda folder: (folder / "__init__.py").exists(), entry.path.parents[:3])
-    files = (entry.path.stem, *(folder.name for folder in packages))
+    packages = takewhile(files.is_package, entry.path.parents[:3])
+    places = (entry.path.stem, *(folder.name for folder in packages))
     owner, function = ("", entry.name) if entry.kind == "function" else (entry.name, entry.method)
-    return not priors.serves_data_or_inference(owner, function, files)
+    return not priors.serves_data_or_inference(owner, function, places)
 
 
 class Start:
     """Runs one entry point on a machine."""
 
-    def __init__(self, m: Machine, entry: Entry, survey: Survey) -> None:
-        self.m, self.entry, self.survey = m, entry, survey
+    def __init__(self, m: Machine, entry: Entry, survey: Survey, files: Files) -> None:
+        self.m, self.entry, self.survey, self._files = m, entry, survey, files
         self.stop: Gap | None = None
         self.second_call: int | None = None  # when it began, on the tape's clock
         self.is_module = self.assumes_inference = False
@@ -165,7 +166,7 @@ class Start:
 
     def _is_trained(self) -> bool:
         is_plain_object = self.entry.kind != "function" and not self.is_module
-        return is_trained(self.survey, self.entry) and (
+        return is_trained(self._files, self.survey, self.entry) and (
             not is_plain_object or priors.speaks_of_training(self.entry.label)
         )
 

@@ -76,14 +76,19 @@ class Outcome:
         return any(followed.has_weights for followed in self.backwards)
 
 
+def dependency(files: Files, path: Path, names: frozenset[str] | None) -> Dependency:
+    """Only an open file changes often enough to be worth a fingerprint."""
+    survey = files.try_survey(path) if names is not None and path in files.open else None
+    return Dependency(files.stamp(path), names, fingerprint(survey.outline, names or frozenset()) if survey else 0)
+
+
 def outcome_of(files: Files, execution: Execution) -> Outcome:
     entry, reader = execution.start.entry, execution.reader
     outcome = Outcome(entry, execution.run, files.layout)
     for path, read in reader.names.items():
         outline, names = reader.outlines.get(path), frozenset(read)
         whole = outline is None or EVERYTHING in names or (path == entry.path and entry.kind == "script")
-        mark = 0 if whole or outline is None or path not in files.open else fingerprint(outline, names)
-        outcome.reads[path] = Dependency(files.stamp(path), None if not mark else names, mark)
+        outcome.reads[path] = dependency(files, path, None if whole else names)
     if any(launch.script == entry.path and launch.arguments == entry.arguments for launch in files.settings.launches):
         text = command_text(entry.path, entry.arguments, entry.folder or entry.path.parent)
         complaints = (f"the launch `{text}`: {it}" for it in invocation_of(execution.start.m).complaints)
@@ -146,10 +151,12 @@ class Outcomes:
         outcome = self.kept[entry.path].get(entry)
         if outcome is None or not self._is_current(outcome):
             self.poll()
-            with _collected_at_once():
-                outcome = outcome_of(self.files, execute(self.files, entry, self.poll, self.trace))
-            self.kept[entry.path][entry] = outcome
+            outcome = self.kept[entry.path][entry] = self.work_out(entry)
         return outcome
+
+    def work_out(self, entry: Entry) -> Outcome:
+        with _collected_at_once():
+            return outcome_of(self.files, execute(self.files, entry, self.poll, self.trace))
 
     def fork(self) -> Outcomes:
         """For a trial: what it works out is not kept."""
@@ -169,7 +176,7 @@ class Outcomes:
             return False
         for path, read in outcome.reads.items():
             if files.stamp(path) != read.stamp:
-                survey = files.try_survey(path)
+                survey = files.try_survey(path) if read.fingerprint else None
                 if read.names is None or survey is None or fingerprint(survey.outline, read.names) != read.fingerprint:
                     return False
         return True

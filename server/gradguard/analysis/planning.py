@@ -21,6 +21,7 @@ from gradguard.analysis.verdict import line_of, verdict
 from gradguard.interpreter.outline import FunctionNode, nested_statements
 from gradguard.libraries import priors
 from gradguard.limits import LIMITS
+from gradguard.project.files import Files
 from gradguard.project.scripts import Scripts
 from gradguard.project.survey import Survey, Unit, lines_of
 from gradguard.project.writes import builds_writer
@@ -156,7 +157,7 @@ class Plan:
         for entry in entries_for(survey, unit):
             if any((survey.path, unit.node.lineno) in outcome.lines.visited for outcome in ran):
                 break
-            if called := as_called(survey, unit, entry, self.drivers):
+            if called := as_called(self.files, survey, unit, entry, self.drivers):
                 ran.append(self.run(called))
         return ran
 
@@ -199,13 +200,13 @@ class Plan:
         return unit.top in self._callers_run
 
 
-def as_called(survey: Survey, unit: Unit, entry: Entry, drivers: Sequence[Outcome]) -> Entry | None:
+def as_called(files: Files, survey: Survey, unit: Unit, entry: Entry, drivers: Sequence[Outcome]) -> Entry | None:
     """Callers in view decide what needs grad. None if the definition is not trained."""
     called = unit.top.methods.get("forward") if entry.kind == "class" else unit
     line = (survey.path, called.node.lineno) if called else None
     seen = [driver.calls[line] for driver in drivers if line in driver.calls]
     with_grad = [calls.plain for calls in seen if calls.with_grad]
-    if (with_grad or not seen or unit.name == "__init__") and is_trained(survey, entry):
+    if (with_grad or not seen or unit.name == "__init__") and is_trained(files, survey, entry):
         return entry._replace(plain=frozenset.intersection(*with_grad)) if with_grad else entry
     return None
 

@@ -89,7 +89,8 @@ def _execute(
     run_of(m).is_cautious = entry.is_cautious
     run_of(m).place(files.settings.device, is_script)
     tape.digest = Digest(m) if trace else None
-    start, name = Start(m, entry, survey), " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
+    start = Start(m, entry, survey, files)
+    name = " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
     try:
         start.run()
     except (OutOfBudget, RecursionError):

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from gradguard.analysis import inspection, suspects
+from gradguard.analysis.cache.facts import Facts, WatchedFiles, note_launches
+from gradguard.analysis.cache.results import Cache, StoredOutcomes
+from gradguard.analysis.cache.store import Store
 from gradguard.analysis.coverage import coverage
 from gradguard.analysis.early import Early, History
 from gradguard.analysis.entries import Entry
@@ -34,17 +38,21 @@ from gradguard.stories.weighing import SEVERITIES
 class Workspace:
     """The files below `root`, which see each other. Paths are absolute. No root: open texts only."""
 
-    def __init__(self, root: Path | None, settings: Settings, environment: Environment) -> None:
+    def __init__(
+        self, root: Path | None, settings: Settings, environment: Environment, store: Store | None = None
+    ) -> None:
         self.root, self.settings, self.environment = root, settings, environment
         # Polled during every long call; when it returns true, that call raises Cancelled.
         self.cancelled: Callable[[], bool] = lambda: False
         self.remembers_reads = False  # of closed files too, for `depends_on`
-        self._files = Files(root, settings, environment)
+        self.cache = Cache(store, WatchedFiles(root, settings, environment)) if store else None
+        self._files = self.cache.files if self.cache else Files(root, settings, environment)
         self._index = ImportIndex(self._files, self._poll)
         self._scripts = Scripts(self._index)
-        self._outcomes = Outcomes(self._files, self._poll)
+        self._outcomes = StoredOutcomes(self.cache, self._poll) if self.cache else Outcomes(self._files, self._poll)
         self._trials = Trials(self._scripts, Outcomes(self._files, self._poll, trace=True), self._plan, self._findings)
         self._watches = Watches(self._outcomes)
+        self._is_noted = False
         self._reads: dict[Path, set[Path]] = {}
         self._histories: dict[Path, History] = {}  # of open files
         sys.setrecursionlimit(max(sys.getrecursionlimit(), LIMITS.python_recursion))
@@ -89,6 +97,18 @@ class Workspace:
         if path in self._files.open or self.remembers_reads:
             self._reads[path] = plan.searched.union(*(outcome.reads for outcome in plan.ran.values()))
         return Report(self._findings(plan), tuple(it.run for it in plan.ran.values()), backwards=coverage(plan))
+
+    @contextmanager
+    def noting(self, facts: Facts) -> Iterator[None]:
+        """Adds what the checks made meanwhile rest on, besides what earlier ones in this workspace did."""
+        if self.cache is None:
+            yield
+            return
+        with self.cache.files.watching(facts):
+            yield
+        if not self._is_noted:
+            note_launches(facts, self._scripts.launches.all())
+        self._is_noted = True
 
     def depends_on(self, path: Path, other: Path) -> bool:
         """Whether an edit to `other` may change the report of `path`."""

@@ -19,6 +19,7 @@ _COMMANDS = {
     "coverage": "list the backward calls, and whether a launch was followed to each",
     "explain": "explain a rule, or an error that PyTorch raised",
     "run": "run a script and name the write behind its error",
+    "clean": "remove the results that are kept on disk",
     "server": "speak the Language Server Protocol on standard input and output",
 }
 CLEAN, FINDINGS, COULD_NOT_RUN = 0, 1, 2

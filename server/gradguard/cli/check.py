@@ -14,7 +14,14 @@ from gradguard.analysis.baseline import BaselineError
 from gradguard.cli import CLEAN, COULD_NOT_RUN, FINDINGS, formats, summary, text, workers
 from gradguard.cli.baselines import Baselines
 from gradguard.cli.outcome import Outcome, analyse
-from gradguard.cli.project_flags import UsageError, add_project_flags, check_python, named_python, project_settings
+from gradguard.cli.project_flags import (
+    UsageError,
+    add_project_flags,
+    check_python,
+    chosen_store,
+    named_python,
+    project_settings,
+)
 from gradguard.cli.projects import Project, ProjectFinder, absolute
 from gradguard.cli.sources import Sources
 from gradguard.cli.terminal import Paint, complain, short_path
@@ -69,7 +76,10 @@ class _Command:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.sources = args, Sources()
         self.finder = ProjectFinder(
-            partial(_settings, args), named_python(args.python), force_exclude=args.force_exclude
+            partial(_settings, args),
+            named_python(args.python),
+            force_exclude=args.force_exclude,
+            store=chosen_store(args),
         )
         self.piped: tuple[Path, bytes] | None = None  # standard input, and the file that it stands for
 

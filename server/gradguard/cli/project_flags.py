@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from gradguard.analysis.cache.store import Store, users_store
 from gradguard.cli.projects import Project, ProjectFinder
 from gradguard.rules import RULES
 from gradguard.source.launch import FLAG
@@ -22,6 +23,11 @@ class UsageError(Exception):
 def add_project_flags(add: Callable[..., object]) -> None:
     add("--python", metavar="PATH", help="the interpreter or environment that has the code's packages")
     add(FLAG, action="append", metavar="COMMAND", help='how training is started, such as "train.py --config a.yaml"')
+    add("--no-cache", action="store_true", help="neither use nor keep results on disk")
+
+
+def chosen_store(args: argparse.Namespace) -> Store | None:
+    return None if args.no_cache else users_store()
 
 
 def project_settings(args: argparse.Namespace, root: Path) -> Settings:
@@ -30,7 +36,12 @@ def project_settings(args: argparse.Namespace, root: Path) -> Settings:
 
 
 def project_finder(args: argparse.Namespace) -> ProjectFinder:
-    return ProjectFinder(lambda root: project_settings(args, root), named_python(args.python), force_exclude=False)
+    return ProjectFinder(
+        lambda root: project_settings(args, root),
+        named_python(args.python),
+        force_exclude=False,
+        store=chosen_store(args),
+    )
 
 
 def named_python(name: str | None) -> Path | None:

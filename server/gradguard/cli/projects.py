@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradguard.analysis import Workspace
+from gradguard.analysis.cache.store import Store
 from gradguard.source.discovery import project_root, walk
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
@@ -20,9 +21,10 @@ class Project:
     environment: Environment
     files: list[Path] = field(default_factory=list)  # those to check
     texts: Mapping[Path, str] = field(default_factory=dict)  # used in place of the disk's
+    store: Store | None = None
 
     def open(self) -> Workspace:
-        workspace = Workspace(self.root, self.settings, self.environment)
+        workspace = Workspace(self.root, self.settings, self.environment, self.store)
         for path, text in self.texts.items():
             workspace.set_text(path, text)
         return workspace
@@ -31,8 +33,16 @@ class Project:
 class ProjectFinder:
     """Its methods raise SettingsError."""
 
-    def __init__(self, settings_of: Callable[[Path], Settings], python: Path | None, *, force_exclude: bool) -> None:
+    def __init__(
+        self,
+        settings_of: Callable[[Path], Settings],
+        python: Path | None,
+        *,
+        force_exclude: bool,
+        store: Store | None = None,
+    ) -> None:
         self._settings_of, self._python, self._force_exclude = settings_of, python, force_exclude
+        self._store = store
         self._projects: dict[Path, Project] = {}
         self.unreadable: dict[Path, str] = {}  # with the cause
 
@@ -56,7 +66,8 @@ class ProjectFinder:
         root = project_root(path, named)
         if root not in self._projects:
             settings = self._settings_of(root)
-            self._projects[root] = Project(root, settings, Environment.for_project(root, settings, self._python))
+            environment = Environment.for_project(root, settings, self._python)
+            self._projects[root] = Project(root, settings, environment, store=self._store)
         return self._projects[root]
 
     def leaves_out(self, path: Path, project: Project) -> bool:

@@ -8,10 +8,13 @@ import signal
 import threading
 import traceback
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from gradguard.analysis import Report, Run, Workspace
+from gradguard.analysis.cache.facts import Facts, merge
 from gradguard.cli.projects import Project
 from gradguard.cli.windows import on_a_deep_stack
 
@@ -19,6 +22,7 @@ _FILES_PER_WORKER = 16  # with fewer, starting a process and parsing shared impo
 _BATCHES_PER_WORKER = 8
 
 Batch = tuple[int, int, int]  # a project's index, and a slice of its files
+Checked = tuple[Report, Facts]  # the facts of all of a project's files together are what each report rests on
 
 
 class WorkerDied(Exception):
@@ -32,12 +36,15 @@ class _Checker:
         self._projects = projects
         self._open: tuple[int, Workspace] | None = None
 
-    def reports(self, batch: Batch) -> Iterator[Report]:
+    def reports(self, batch: Batch) -> Iterator[Checked]:
         index, start, stop = batch
         if self._open is None or self._open[0] != index:
             self._open = index, self._projects[index].open()
         for path in self._projects[index].files[start:stop]:
-            yield _check(self._open[1], path)
+            facts: Facts = {}
+            with self._open[1].noting(facts):
+                report = _check(self._open[1], path)
+            yield report, facts
 
 
 def all_cores() -> int:
@@ -51,6 +58,30 @@ def relax_collector() -> None:
 
 def reports(projects: Sequence[Project], jobs: int) -> Generator[Report]:
     """One for each file of each project, in order. Raises WorkerDied."""
+    kept = [_kept_reports(project) for project in projects]
+    with closing(_checked([each for each, known in zip(projects, kept, strict=True) if not known], jobs)) as fresh:
+        for project, known in zip(projects, kept, strict=True):
+            yield from known or _keeping(project, fresh)
+
+
+def _kept_reports(project: Project) -> list[Report] | None:
+    cache = None if project.texts else project.open().cache
+    return cache.get(project.files) if cache else None
+
+
+def _keeping(project: Project, fresh: Iterator[Checked]) -> Iterator[Report]:
+    cache, made, facts = None if project.texts else project.open().cache, [], Facts()
+    for report, more in islice(fresh, len(project.files)):
+        if cache:
+            made.append(report)
+            merge(facts, more)
+            is_sound = len(made) == len(project.files) and not any(run.internal_error for it in made for run in it.runs)
+            if is_sound:
+                cache.put(project.files, facts, made)
+        yield report
+
+
+def _checked(projects: Sequence[Project], jobs: int) -> Generator[Checked]:
     total = sum(len(project.files) for project in projects)
     # 61 is the most that a pool can wait for on Windows.
     workers = max(1, min(jobs, total // _FILES_PER_WORKER, 61))
@@ -78,7 +109,7 @@ def _check(workspace: Workspace, path: Path) -> Report:
     return replace(report, findings=tuple(replace(finding, story=None) for finding in report.findings))
 
 
-def _in_parallel(projects: Sequence[Project], batches: list[Batch], workers: int) -> Iterator[Report]:
+def _in_parallel(projects: Sequence[Project], batches: list[Batch], workers: int) -> Iterator[Checked]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
@@ -115,5 +146,5 @@ def _follow_parent() -> None:
         os._exit(1)
 
 
-def _work(batch: Batch) -> list[Report]:
+def _work(batch: Batch) -> list[Checked]:
     return on_a_deep_stack(lambda: list(_checker.reports(batch)))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gradguard.analysis import Workspace
 from gradguard.analysis.baseline import Baseline, BaselineError
+from gradguard.analysis.cache.store import users_store
 from gradguard.lsp.documents import Document, Layout
 from gradguard.lsp.options import Setup
 from gradguard.lsp.text import Text
@@ -163,7 +164,7 @@ class Projects:
         environment = Environment.for_project(root, settings, folder.python if folder else self.setup.python)
         if not environment.search_path and environment.problem:
             self._warn(f"{environment.problem}. Installed packages are not read.")
-        workspace = Workspace(root, settings, environment)
+        workspace = Workspace(root, settings, environment, users_store())
         workspace.cancelled, workspace.remembers_reads = self._cancelled, True
         for layout in self._layouts.values():
             self._give(workspace, layout.source)

@@ -1,4 +1,7 @@
-"""The texts that are analysed, their trees, and where imports lead."""
+"""The texts that are analysed, their trees, and where imports lead.
+
+The analysis sees the disk through `Files` alone, so that the cache can tell what a result rests on.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from gradguard.interpreter.outline import Outline, folded
 from gradguard.limits import LIMITS
 from gradguard.project.import_lines import Import, imports_in
 from gradguard.project.survey import Survey
-from gradguard.source.discovery import INSTALLED, import_root
+from gradguard.source.discovery import INSTALLED, import_root, python_files
 from gradguard.source.environment import Environment
 from gradguard.source.files import read_source
 from gradguard.source.settings import Settings
@@ -42,6 +45,7 @@ class Files:
         self._imported: dict[Path, list[Path]] = {}
         self._folded: dict[Path, str] = {}
         self._words: dict[Path, frozenset[str]] = {}
+        self._added: dict[Path, list[Path]] = {}
         self._owned: dict[Path, bool] = {}
         self._resolved: dict[tuple[str, int, Path], Location | None] = {}
         self._search_paths: dict[Path, list[Path]] = {}
@@ -84,6 +88,7 @@ class Files:
         self._imported.pop(path, None)
         self._folded.pop(path, None)
         self._words.pop(path, None)
+        self._added.pop(path, None)
 
     def source(self, path: Path) -> Source:
         """Raises SourceError."""
@@ -190,6 +195,12 @@ class Files:
             self._writers[path] = frozenset(unit.name for unit in units if survey and survey.writes_arguments(unit))
         return self._writers[path]
 
+    def python_files(self) -> list[Path]:
+        return python_files(self.root, self.settings) if self.root else []
+
+    def is_folder(self, path: Path) -> bool:
+        return os.path.isdir(path)
+
     def is_package(self, folder: Path) -> bool:
         return "__init__.py" in self.listing(folder)
 
@@ -204,8 +215,7 @@ class Files:
     def find(self, name: str, importer: Path, installed: bool = True) -> Location | None:
         """A top-level module, as this file would import it."""
         namespace = None
-        survey = self._parsed.get(importer)
-        for folder in (*(survey.added_paths if survey else ()), *self._own_search_path(importer)):
+        for folder in (*self._added_paths(importer), *self._own_search_path(importer)):
             if name in sys.stdlib_module_names and self.is_package(folder):
                 continue  # a package's own `logging.py` does not hide the real one
             location = self.find_in(folder, name)
@@ -239,8 +249,7 @@ class Files:
 
     def resolve(self, dotted: str, level: int, importer: Path) -> Location | None:
         """A module of the project."""
-        survey = self._parsed.get(importer)
-        if survey and survey.added_paths:
+        if self._added_paths(importer):
             return self._resolve(dotted, level, importer)
         key = (dotted, level, importer.parent)
         if key not in self._resolved:
@@ -258,6 +267,12 @@ class Files:
         for name in names:
             location = self.find_in(location.folder, name) if location and location.folder else None
         return location
+
+    def _added_paths(self, importer: Path) -> list[Path]:
+        if importer not in self._added:
+            survey = self.try_survey(importer) if "sys.path" in self.text(importer) else None
+            self._added[importer] = survey.added_paths if survey else []
+        return self._added[importer]
 
     def _own_search_path(self, importer: Path) -> list[Path]:
         folder = importer.parent

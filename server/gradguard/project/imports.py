@@ -12,7 +12,6 @@ from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.import_lines import Import
 from gradguard.project.writes import may_differentiate
-from gradguard.source.discovery import python_files
 
 _RUNS = re.compile(r"\n(if __name__|for |while |with |try:|[\w.]+\(|[\w, ]+ = (?!logging|TypeVar)[\w.]+\()")
 _MAIN = re.compile(r"if (__name__ *==|.__main__. *==)")
@@ -73,8 +72,6 @@ class ImportIndex:
             for found in summary.imports:
                 for word in (*found.module.split("."), *found.names):
                     self._by_word[word].add(path)
-            if "sys.path" in text:
-                self.files.try_survey(path)
         return self._summaries[path]
 
     def imported_by(self, path: Path) -> list[Path]:
@@ -133,8 +130,7 @@ class ImportIndex:
 
     def _unread(self) -> list[Path]:
         if self._pending is None:
-            root = self.files.root
-            paths = [*(python_files(root, self.files.settings) if root else ()), *self.files.open]
+            paths = [*self.files.python_files(), *self.files.open]
             self._pending = [path for path in paths if path not in self._summaries]
         return self._pending
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from itertools import takewhile
 from pathlib import Path
@@ -89,7 +88,7 @@ class Reader:
         return self.files.data(path)
 
     def list_folder(self, folder: Path) -> list[str] | None:
-        is_listed = self.files.is_inside(folder, self.home.source.path) and os.path.isdir(folder)
+        is_listed = self.files.is_inside(folder, self.home.source.path) and self.files.is_folder(folder)
         return sorted(self.files.listing(folder)) if is_listed else None
 
     def neighbours_defining(self, method: str) -> list[Survey]:

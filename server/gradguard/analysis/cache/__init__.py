@@ -1,0 +1,1 @@
+"""Results kept on disk, each with the facts about the project's files that it rests on."""
