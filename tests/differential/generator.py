@@ -13,7 +13,7 @@ from hypothesis import strategies
 
 from tests.differential import vocabulary as words
 
-HEADER = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n\n"
+HEADER = "import torch\nimport torch.nn.utils.prune\nimport torch.nn.functional as F\nfrom torch import nn\n\n"
 FLOATS = "MMMMMMVVHCS"
 RISK = 0.04
 MAX_DEPTH = 2
@@ -158,6 +158,11 @@ class Writer:
             built = "nn.Linear(4, 4)" if self.chance(0.3) else self.pick(list(words.WEIGHTED_LAYERS))
             calls = words.WEIGHTED_LAYERS[built]
         self.emit(f"{name} = {built}")
+        if built.startswith("nn.Linear") and self.chance(0.3):
+            self.emit(self.pick(words.DERIVATIONS).format(name))
+            calls = [*calls, ("F.linear({M}, {L}.weight)", "M")] if self.chance(0.2) else calls
+        elif built.startswith("nn.Linear") and self.chance(0.3):
+            calls = [*calls, ('torch.func.functional_call({L}, {"weight": {M}}, ({M},))', "M")]
         self.calls = self.calls + [(template.replace("{L}", name), shape) for template, shape in calls]
         return name
 
@@ -214,9 +219,11 @@ class Writer:
 
     def statements(self, count):
         kinds = {self.compute: 10, self.rebind: 2, self.view: 4, self.write: self.write_weight, self.detach: 1}
-        kinds |= {self.container: 0.7, self.unpack: 0.4}
+        kinds |= {self.container: 0.7, self.unpack: 0.4, self.move: 0.4}
+        if not self.in_function and not self.in_mode:
+            kinds[self.gradient] = 0.6
         if self.depth <= MAX_DEPTH:
-            kinds |= {self.branch: 1.2, self.loop: 0.8, self.grad_mode: 1}
+            kinds |= {self.branch: 1.2, self.loop: 0.8, self.grad_mode: 1, self.autocast: 0.6}
         if self.in_loop and not self.in_mode:
             kinds[self.leave_loop] = 0.4
         for statement in self.random.choices(list(kinds), list(kinds.values()), k=count):
@@ -322,6 +329,32 @@ class Writer:
         outer, self.in_mode = self.in_mode, mode == "no_grad()"
         self.statements(self.pick([1, 2]))
         self.depth, self.in_mode = self.depth - 1, outer
+
+    def autocast(self):
+        """What it defines goes on as float32, which copies a result of the lower precision."""
+        known = len(self.variables)
+        self.emit(f'with torch.autocast("cpu"{self.pick(["", "", ", enabled=False"])}):')
+        self.depth += 1
+        for _ in range(self.pick([2, 3, 4])):
+            self.pick([self.compute, self.compute, self.product, self.product, self.write])()
+        self.depth -= 1
+        for variable in self.variables[known:]:
+            if variable.shape in FLOATS:
+                self.emit(f"{variable.name} = {variable.name}.float()")
+
+    def product(self):
+        self.define(self.fill(self.pick(["{M} @ {M}", "F.linear({M}, {M}).relu()"])), "M")
+
+    def move(self):
+        """The meta device stands for a GPU: nothing comes back from it, but a move there copies."""
+        self.emit(f"{self.variable(FLOATS).name}.detach().{self.pick(words.CONVERSIONS)}.mul_(2)")
+
+    def gradient(self):
+        point = self.define(
+            self.pick([f"{self.leaves[0]} * 2", "torch.randn(4, 4, requires_grad=True)"]), "M", touchy=True
+        )
+        output, seed = self.fill(self.pick(words.DIFFERENTIATED), point), self.operand("M")
+        self.define(f"torch.autograd.grad({output}, {point.name}, {seed}, create_graph=True)[0]", "M", touchy=True)
 
     # Backward passes
 

@@ -36,6 +36,7 @@ POINTWISE = _each("""
     torch.maximum({T}, {X}) ; torch.add({T}, {X}, alpha=2) ; {T}.mul({X}) ; torch.lerp({T}, {X}, 0.5)
     torch.where({T} > 0, {T}, {X}) ; {T}.cumsum(-1) ; torch.zeros_like({T}) ; torch.randn_like({T}) ; {T}.sign()
     torch.addcmul({T}, {X}, {X}) ; {T}.double().float() ; ({T} > 0).float() ; {T}.detach().clone() ; {T}.pow(3)
+    torch.ops.aten.tanh.default({T}) ; torch.ops.aten.mul.Tensor({T}, {X}) ; {T}.bfloat16().exp().float()
 """)
 
 COMPUTED = {
@@ -47,7 +48,8 @@ COMPUTED = {
         {M}.gather(1, {I}.repeat(4, 1)) ; {M}.masked_fill({B}, 0.0) ; torch.where({B}, {M}, {M}) ; {M} * {B}
         F.layer_norm({M}, (4,)) ; F.normalize({M}, dim=1) ; {M}.sort(dim=1).values ; {C}.sum(0) ; {C}.mean(dim=0)
         F.pad({H}, (0, 0, 1, 1)) ; {M} - {M}.mean(1, keepdim=True) ; {M} / {M}.norm(dim=1, keepdim=True)
-        {M}.index_add(0, {I}, {M}) ; {M}.new_zeros(4, 4) ; torch.diag({V})
+        {M}.index_add(0, {I}, {M}) ; {M}.new_zeros(4, 4) ; torch.diag({V}) ; torch.vmap(torch.mul)({M}, {M})
+        torch.func.grad(lambda point: (point.sin() * {M}).sum())({M})
     """),
     "V": _each("""
         {M}.sum(0) ; {M}.mean(1) ; {M}.max(dim=1)[0] ; torch.min({M}, 0).values ; {M}.amax(0) ; {M}.norm(dim=1)
@@ -100,6 +102,7 @@ WRITES = _each("""
     nn.ReLU(inplace=True)({T}) ; nn.init.zeros_({T}) ; nn.init.uniform_({T}) ; torch._foreach_mul_([{T}], 2.0)
     torch._foreach_add_([{T}], [{X}]) ; {T}[...] = {X} ; {T}[{T} > 0] = 0 ; {T}.detach().mul_(2) ; {T}.data.mul_(2)
     {T}.data.copy_({X}) ; {T}.data += 1 ; {T}.detach().numpy()[...] = 0 ; torch.add({X}.detach(), 1, out={T}.detach())
+    torch.ops.aten.add_.Tensor({T}, {X})
 """)
 WRITES_BY_SHAPE = {
     "M": _each("""
@@ -138,6 +141,19 @@ WEIGHTED_LAYERS = {
     "nn.LSTM(4, 4)": [("{L}({C})[0]", "C")],
     "nn.MultiheadAttention(4, 2)": [("{L}({C}, {C}, {C})[0]", "C")],
 }
+DERIVATIONS = _each("""
+    nn.utils.weight_norm({}) ; nn.utils.spectral_norm({}) ; nn.utils.prune.l1_unstructured({}, "weight", 0.5)
+    nn.utils.parametrizations.weight_norm({}) ; nn.utils.parametrizations.spectral_norm({})
+    nn.utils.parametrize.register_parametrization({}, "weight", nn.Tanh())
+""")
+CONVERSIONS = _each("""
+    to("meta") ; to("meta", torch.float32) ; cpu() ; to(torch.device("cpu")) ; half() ; double() ; to("cpu", copy=True)
+""")
+# Matrices that depend on T.
+DIFFERENTIATED = _each("""
+    {T} * {M} ; {T}.tanh() @ {M} ; F.linear({T}, {M}).relu() ; ({T} + {M}).sin() ; F.softplus({M} @ {T}) ; {T} ** 2
+    ({T} * {M}).softmax(-1) ; {M} / {T} ; F.gelu({T} - {M}) ; {T}.clamp(-1, 1) * {M}
+""")
 PLAIN_LAYERS = _each("""
     nn.ReLU() ; nn.Tanh() ; nn.Sigmoid() ; nn.GELU() ; nn.Softmax(dim=-1) ; nn.Dropout(0.5) ; nn.Identity()
     nn.Linear(4, 4) ; nn.Linear(4, 4) ; nn.LayerNorm(4) ; nn.LeakyReLU(0.2)
@@ -150,6 +166,7 @@ DATA_TESTS = _each("{M}.sum() > 0 ; {M}.mean().item() < 0.1 ; {B}.any() ; torch.
 FUNCTIONS = [
     (["ctx.save_for_backward(x)", "return x * x"], ["(x,) = ctx.saved_tensors", "return 2 * x * grad"]),
     (["y = x.exp()", "ctx.save_for_backward(y)", "return y"], ["(y,) = ctx.saved_tensors", "return y * grad"]),
+    (["ctx.save_for_backward(x)", "return x * x"], ["(x,) = ctx.saved_tensors", "return x.mul_(2) * grad"]),
     (["return x.round()"], ["return grad"]),
     (["return x.view_as(x)"], ["return -grad"]),
     (["ctx.mark_dirty(x)", "return x.mul_(2)"], ["return 2 * grad"]),
