@@ -96,7 +96,8 @@ TORCH.function("tensor")(factories.tensor)
 TORCH.function("from_numpy")(aliasing.from_numpy)
 TORCH.function("compile")(lambda m, args: args.get(0, "model") or Native(first_argument))
 TORCH.members.update({name: METHODS[name] for name in ("reshape", "flatten", "ravel", "detach", "detach_")})
-for _name in ("linalg", "fft", "special"):
+# An unknown `torch.sparse` would be taken for a tensor as soon as its `mm` is called.
+for _name in ("linalg", "fft", "special", "masked", "sparse", "nested"):
     TORCH.child(_name, _operations(f"torch.{_name}"))
 for _name in ("backends", "random", "profiler", "mps", "xpu", "version", "testing", "__config__"):
     TORCH.child(_name, _harmless)
