@@ -1,9 +1,11 @@
 """DistributedDataParallel, whose broadcast of buffers counted as a write up to torch 2.11, and spawned workers."""
 
 import pytest
+from gradguard.analysis import Workspace
 from gradguard.source.environment import Environment
+from gradguard.source.settings import Settings
 
-from tests.wrappers.harness import assert_marks, program
+from tests.wrappers.harness import assert_marks, program, write
 
 WORKER = """
 import torch.distributed as dist
@@ -53,3 +55,22 @@ def test_a_fault_in_a_worker(tmp_path):
     y /= size  # error: saved-modified
     y.sum().backward()"""
     assert_marks(tmp_path, program(WORKER.format(body)), environment=Environment(torch_version=(2, 13)))
+
+
+def test_no_sync_skips_the_broadcast(tmp_path):
+    body = """net = DDP(net)
+    with net.no_sync():
+        (net(torch.randn(4, 3)) + net(torch.randn(4, 3))).sum().backward()"""
+    assert_marks(tmp_path, program(WORKER.format(body)), environment=Environment(torch_version=(2, 11)))
+
+
+def test_a_synchronised_norm_saves_no_running_statistics(tmp_path):
+    body = "net = nn.SyncBatchNorm.convert_sync_batchnorm(net)\n    " + TWICE.format("", "net", "")
+    assert_marks(tmp_path, program(WORKER.format(body)), environment=Environment(torch_version=(2, 11)))
+
+
+def test_the_message_names_the_buffer(tmp_path):
+    write(tmp_path, {"main.py": program(WORKER.format(TWICE.format("", "net", "")))})
+    workspace = Workspace(tmp_path, Settings(), Environment(torch_version=(2, 11)))
+    (finding,) = workspace.check(tmp_path / "main.py").findings
+    assert "the buffer `running_mean` of `nn.BatchNorm1d(3)`" in finding.message

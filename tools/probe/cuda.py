@@ -6,7 +6,6 @@ kernel, so those are called here as PyTorch would call them.
 
 from __future__ import annotations
 
-import itertools
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,25 +35,45 @@ class _OnCuda(Subject):
     def build(self, sample: Sample) -> nn.Module:
         with torch._subclasses.fake_tensor.unset_fake_temporarily():
             module = super().build(sample)
-        for owner in module.modules():
-            for name, it in [*owner.named_parameters(recurse=False), *owner.named_buffers(recurse=False)]:
-                moved = self.place(it)
-                setattr(owner, name, nn.Parameter(moved, False) if isinstance(it, nn.Parameter) else moved)
-        return module
+        return _moved(module)
 
     def place(self, tensor: Tensor) -> Tensor:
-        return torch.empty(tensor.shape, dtype=tensor.dtype, device=_DEVICE)
+        return _on_device(tensor)
 
     def backward(self, run: Run, outputs: list[Tensor], retain_graph: bool) -> None:
-        """Reading what a node saved runs PyTorch's check of its version."""
-        pending, seen = [output.grad_fn for output in outputs], {None}
-        while pending:
-            if (node := pending.pop()) not in seen:
-                seen.add(node)
-                pending += [child for child, _ in node.next_functions]
-                for name in dir(node):
-                    if name.startswith("_saved_") or name == "saved_tensors":
-                        getattr(node, name)
+        _read_saves(*outputs)
+
+
+def _on_device(tensor: Tensor) -> Tensor:
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device=_DEVICE)
+
+
+def _moved(module: nn.Module, *_: object) -> nn.Module:
+    for owner in module.modules():
+        for name, it in [*owner.named_parameters(recurse=False), *owner.named_buffers(recurse=False)]:
+            made = _on_device(it)
+            setattr(owner, name, nn.Parameter(made, it.requires_grad) if isinstance(it, nn.Parameter) else made)
+    return module
+
+
+def _read_saves(*outputs: Tensor) -> None:
+    """In place of a backward: reading what a node saved runs PyTorch's check of its version."""
+    pending: list[Any] = [output.grad_fn for output in outputs]
+    seen: set[object] = {None}
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += [child for child, _ in node.next_functions]
+            for name in dir(node):
+                if name.startswith("_saved_") or name == "saved_tensors":
+                    getattr(node, name)
+
+
+@contextmanager
+def pretending() -> Iterator[None]:
+    """Lets a small program run as if on a GPU, as far as its first backward shows."""
+    with _faked(), patch.multiple(nn.Module, cuda=_moved, to=_moved), patch.object(Tensor, "backward", _read_saves):
+        yield
 
 
 def cuda_row(subject: Subject, samples: list[Sample], method: bool) -> Row | None:
@@ -93,15 +112,7 @@ def _saves_tree(subject: Subject, samples: list[Sample], method: bool) -> Row:
     for it in seen:
         it.results, it.frees, it.overlap = [SeenResult() for _ in it.results], None, None
         it.writes = dict.fromkeys(it.writes, False)
-    return _only_saves(summary.tree(seen))
-
-
-def _only_saves(tree: Row) -> Row:
-    if "on" not in tree:
-        return {"saves": tree.get("saves", [])}
-    otherwise = _only_saves(tree["else"])
-    cases = {key: own for key, case in tree["cases"].items() if (own := _only_saves(case)) != otherwise}
-    return {"on": tree["on"], "cases": cases, "else": otherwise} if cases else otherwise
+    return summary.only_saves(summary.tree(seen))
 
 
 @contextmanager
@@ -133,11 +144,25 @@ def _recurrence(mode: int) -> Callable[..., Any]:
     def run(input: Tensor, hx: Any, weights: list[Tensor], biased: bool, layers: int, *settings: Any) -> Any:
         dropout, train, bidirectional, batch_first = settings
         _kernels_called.add("_cudnn_rnn")
-        hidden, cell = itertools.islice([*map(_lowered, tensors_in(hx)), None], 2)
-        arguments = (_lowered(input), [_lowered(it) for it in weights], 4 if biased else 2, input.new_empty(0))
-        sizes = (mode, hidden.shape[-1], 0, layers, batch_first, dropout, train, bidirectional, [], None)
+        hidden, *others = map(_lowered, tensors_in(hx))
+        cell = others[0] if others else None
+        arguments: Any = (_lowered(input), [_lowered(it) for it in weights], 4 if biased else 2, input.new_empty(0))
+        sizes: Any = (
+            hidden,
+            cell,
+            mode,
+            hidden.shape[-1],
+            0,
+            layers,
+            batch_first,
+            dropout,
+            train,
+            bidirectional,
+            [],
+            None,
+        )
         with torch.autocast("cuda", enabled=False):
-            results = torch._cudnn_rnn(*arguments, hidden, cell, *sizes)
+            results = torch._cudnn_rnn(*arguments, *sizes)
         return results[: 2 if cell is None else 3]
 
     return run

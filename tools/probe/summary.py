@@ -51,6 +51,14 @@ def tree(seen: list[Observation], used: frozenset[str] = frozenset()) -> Row:
     return {"on": best, "cases": cases, "else": otherwise} if cases else otherwise
 
 
+def only_saves(tree: Row) -> Row:
+    if "on" not in tree:
+        return {"saves": tree.get("saves", [])}
+    otherwise = only_saves(tree["else"])
+    cases = {key: own for key, case in tree["cases"].items() if (own := only_saves(case)) != otherwise}
+    return {"on": tree["on"], "cases": cases, "else": otherwise} if cases else otherwise
+
+
 def _groups(seen: list[Observation], slots: list[str]) -> dict[tuple[str, ...], list[Observation]]:
     groups = defaultdict(list)
     for it in seen:
