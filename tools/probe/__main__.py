@@ -22,6 +22,8 @@ def main() -> None:
     torch.set_num_threads(1)
     if column == "cuda" and torch.version.cuda is None:
         parser.error("the cuda column needs PyTorch's CUDA build, though no GPU")
+    if column == table.OLD_COLUMN and not torch.__version__.startswith("2.1."):
+        parser.error(f"the {column} column needs PyTorch 2.1")
     keys, layers = catalogue.operation_keys(), catalogue.layer_names()
     if unknown := [name for name in names if name not in keys and name not in layers]:
         parser.error(f"no samples for {', '.join(unknown)}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import torch
 from gradguard.libraries.table import Row
@@ -43,7 +43,7 @@ class _Lowered(Subject):
 def autocast_row(subject: Subject, samples: list[Sample], device: str) -> Row | None:
     """None where autocast changes nothing."""
     lower = _LOWER[device]
-    lowered = _Lowered(*(getattr(subject, it.name) for it in fields(Subject)), subject, lower)
+    lowered = _Lowered(subject.target, subject.signature, subject.constructor, subject, lower)
     gives: set[str] = set()
     copies: dict[str, set[str]] = {"full": set(), "low": set(), "mixed": set()}
     uncopied: dict[str, set[str]] = {"full": set(), "low": set(), "mixed": set()}

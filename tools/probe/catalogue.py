@@ -96,6 +96,10 @@ def layer(name: str) -> tuple[Subject, list[Sample]]:
     return Subject(cls, signatures.of_python(cls.forward, skip=1), constructor), samples
 
 
+def has_own_samples(name: str, keys: Mapping[str, str]) -> bool:
+    return keys[name] in _OWN_OPERATIONS if name in keys else name in _OWN_LAYERS
+
+
 def subject_named(name: str, keys: Mapping[str, str]) -> tuple[Subject, list[Sample]]:
     """An operation, or else a layer."""
     return operation(name, keys[name]) if name in keys else layer(name)

@@ -1,4 +1,4 @@
-"""The columns beside the main tables: what a call does under autocast, on CUDA, and under `create_graph`."""
+"""The further columns: what a call does under autocast, on CUDA, under `create_graph`, and in PyTorch 2.1."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ import warnings
 from collections.abc import Mapping
 
 import torch
-from gradguard.libraries.table import Row
+from gradguard.libraries.table import OLD_COLUMN, Row
 
 from . import catalogue
 from .autocast import autocast_row
 from .cuda import cuda_row
+from .releases import release_row
 from .second_order import second_order_row
 
-NAMES = ("autocast", "cuda", "second_order")
+NAMES = ("autocast", "cuda", "second_order", OLD_COLUMN)
 
 
 def row(column: str, name: str, keys: Mapping[str, str]) -> Row | None:
     """None where the column has nothing to say."""
+    if column == OLD_COLUMN:
+        return release_row(name, keys)
     subject, samples = catalogue.subject_named(name, keys)
     signature = subject.signature
     samples = [it for it in samples if signature.variadic or len(it.call.args) <= len(signature.slots)]

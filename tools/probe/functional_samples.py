@@ -18,6 +18,7 @@ RESIZINGS = [
 PAIRS = [call(MATRIX, MATRIX), call(BATCH, BATCH)]
 CLASSIFIED = [call(MATRIX, index(3)), call(IMAGE, index(2, 6, 6))]
 ALIGNED = call(real(6, 2, 4), index(2, 2) + 1, torch.tensor([6, 6]), torch.tensor([2, 2]))
+_CHUNKED = getattr(torch.nn, "LinearCrossEntropyOptions", lambda: None)  # older releases are probed too
 _HEADS = real(2, 2, 4, 8)
 
 SAMPLES: dict[str, list[Call]] = {
@@ -73,9 +74,7 @@ SAMPLES: dict[str, list[Call]] = {
     "F.multi_head_attention_forward": [
         call(BATCH, BATCH, BATCH, 4, 2, real(12, 4), real(12), None, None, False, 0.0, real(4, 4), VECTOR)
     ],
-    "F.linear_cross_entropy": [
-        call(MATRIX, real(5, 4), index(3), options=it) for it in (None, torch.nn.LinearCrossEntropyOptions())
-    ],
+    "F.linear_cross_entropy": [call(MATRIX, real(5, 4), index(3), options=it) for it in (None, _CHUNKED())],
     "F.ctc_loss": [ALIGNED, call(*ALIGNED.args, zero_infinity=True)],
     "F.multi_margin_loss": [CLASSIFIED[0], call(MATRIX, index(3), weight=VECTOR)],
     "F.mse_loss F.l1_loss F.smooth_l1_loss F.huber_loss F.kl_div F.soft_margin_loss F.poisson_nll_loss": PAIRS,

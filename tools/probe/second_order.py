@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from gradguard.libraries.table import Row
@@ -79,7 +80,8 @@ def _differentiate(gradient: Tensor, leaves: list[Tensor]) -> str:
 
 
 def _nodes(tensor: Tensor) -> set[object]:
-    pending, seen = [tensor.grad_fn], {None}
+    pending: list[Any] = [tensor.grad_fn]
+    seen: set[object] = {None}
     while pending:
         if (node := pending.pop()) not in seen:
             seen.add(node)

@@ -12,6 +12,8 @@ from typing import Any
 from gradguard.libraries.facts import Behaviour, Casting, Family, Feature, Result, Saved, SecondOrder
 
 Row = dict[str, Any]
+# The one release that was found to save otherwise, and its column.
+OLD_RELEASE, OLD_COLUMN = (2, 1), "torch_2_1"
 
 
 @dataclass(frozen=True)
@@ -79,25 +81,26 @@ def layer(name: str) -> Layer | None:
 
 
 @cache
-def on_cuda(name: str) -> Operation | None:
-    """An operation or a layer that saves other tensors on CUDA. Only its saves are filled in."""
-    does = _column("cuda", name).get("does")
+def saving_otherwise(column: str, name: str) -> Operation | None:
+    """An operation or a layer that saves other tensors in this column. Only its saves are filled in."""
+    does = column_row(column, name).get("does")
     return Operation(name, Signature((), {}, None, {}), _tree(does)) if does else None
 
 
 @cache
 def casting(name: str, device: str) -> Casting | None:
-    data = _column("cuda", name).get("autocast") if device == "cuda" else _column("autocast", name)
+    data = column_row("cuda", name).get("autocast") if device == "cuda" else column_row("autocast", name)
     return Casting(**_frozen_fields(data)) if data else None
 
 
 @cache
 def second_order(name: str) -> Mapping[str, SecondOrder]:
     """By slot. One that is left out was not probed, or has no second derivative."""
-    return {slot: SecondOrder(**_frozen_fields(data)) for slot, data in _column("second_order", name).items()}
+    return {slot: SecondOrder(**_frozen_fields(data)) for slot, data in column_row("second_order", name).items()}
 
 
-def _column(table: str, name: str) -> Row:
+def column_row(table: str, name: str) -> Row:
+    """Empty where the column has nothing to say."""
     return row(table, name) if name in _lines(table) else {}
 
 

@@ -35,11 +35,16 @@ class Saving:
         self.m, self.name, self.node = m, name, node
         self.call, self.behaviour, self.placement = call, behaviour, placement
         self.as_probed = takes_fused_path(m, call) if name == ATTENTION else TRUE
-        self.due = self._due(behaviour.saves)
+        older = run_of(m).version == table.OLD_RELEASE and table.saving_otherwise(table.OLD_COLUMN, placement.row)
+        self.due = self._due((older.behaviour(call.feature) if older else behaviour).saves)
         if name == "SyncBatchNorm" and run_of(m).processes != 1 and call.feature("self.training") == "True":
             # Across processes it runs a Function of its own, which keeps the batch's statistics instead.
             self.due = [due for due in self.due if due.saved.what in behaviour.grad_from]
-        if placement.device is not CPU and self.as_probed and (on_cuda := table.on_cuda(placement.row)):
+        if (
+            placement.device is not CPU
+            and self.as_probed
+            and (on_cuda := table.saving_otherwise("cuda", placement.row))
+        ):
             self.due = self._by_device(self.due, self._due(on_cuda.behaviour(call.feature).saves))
 
     def _due(self, saves: tuple[Saved, ...]) -> list[_Due]:
