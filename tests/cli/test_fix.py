@@ -1,4 +1,6 @@
+import os
 import subprocess
+import time
 
 import pytest
 
@@ -94,3 +96,21 @@ def test_standard_input_is_fixed_to_standard_output(folder):
         assert done.bytes == fixed.encode("utf-8-sig")
         assert done.returncode == ("error[" in done.stderr) == (given == fixed)
     assert folder.read("a.py") == BUG.encode()
+
+
+@pytest.mark.parametrize("flag", ["--fix", "--diff"])
+def test_the_unsafe_fixes_that_were_left_out_are_counted(folder, flag):
+    folder.write({"a.py": CARRIED, "b.py": CARRIED, "c.py": BUG})
+    assert "Left out 2 fixes that change training" in folder.check(flag).stderr
+    assert "Left out" not in folder.check(flag, "--unsafe-fixes").stderr
+
+
+def test_a_hard_link_stays_and_a_killed_runs_temporary_file_goes(folder):
+    folder.write({"a.py": BUG, ".gradguard-abcd_123": BUG, ".gradguard-in_use00": BUG, ".gradguard-notes.txt": ""})
+    for name in (".gradguard-abcd_123", ".gradguard-notes.txt"):
+        os.utime(folder.path / name, (0, 0))
+    os.utime(folder.path / ".gradguard-in_use00", (time.time() + 3600,) * 2)
+    os.link(folder.path / "a.py", folder.path / "twin.txt")
+    assert folder.check("--fix").returncode == 0
+    assert folder.read("a.py") == folder.read("twin.txt") == FIXED.encode()
+    assert sorted(path.name for path in folder.path.glob(".g*")) == [".gradguard-in_use00", ".gradguard-notes.txt"]

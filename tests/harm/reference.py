@@ -62,6 +62,8 @@ class _Record(TorchFunctionMode):
             return args[0][:2], args[0][2:]
         writes = name in _AUGMENTED or (name.endswith("_") and not name.endswith("__") and name != "requires_grad_")
         if (writes or kwargs.get("inplace")) and args and isinstance(args[0], torch.Tensor):
+            # `a.addmm_(a, a)` reads what it has already overwritten, and gives nonsense with no error.
+            args = (args[0], *(each.clone() if each is args[0] else each for each in args[1:]))
             leaf = args[0] if args[0]._base is None else args[0]._base
             # What is being trained has to stay a leaf, so there the author left out `no_grad`.
             if leaf.is_leaf and leaf.requires_grad and (isinstance(leaf, torch.nn.Parameter) or leaf.grad is not None):

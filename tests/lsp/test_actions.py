@@ -141,6 +141,18 @@ async def test_a_fix_may_edit_a_file_that_is_not_open(start, tmp_path):
     await editor.squiggles(train, 0)
 
 
+async def test_fix_on_save_repairs_the_saved_file_and_no_other(start, tmp_path):
+    write(tmp_path, {"layers.py": "from torch import nn\n\ndrop = nn.Dropout(0.1, inplace=True)\n"})
+    editor = await start(tmp_path)
+    text = HEADER + "from layers import drop\ndrop(other(x).tanh()).sum().backward()\n"
+    script = editor.open(tmp_path / "train.py", text)
+    await editor.squiggles(script, 1)
+    [action] = await editor.actions(script, script.range_of("import"), ["source.fixAll"])
+    await editor.apply(action)
+    assert script.text == text.replace(".tanh()", ".tanh().clone()")
+    assert (tmp_path / "layers.py").as_uri() not in editor.buffers
+
+
 @pytest.mark.parametrize("modern", [True, False], ids=["resolve and versions", "neither"])
 async def test_fix_all_applies_the_safe_fixes_only(start, tmp_path, modern):
     editor = await start(tmp_path, resolve=modern, versioned=modern)

@@ -1,10 +1,11 @@
 import io
 import json
+import os
 from pathlib import Path
 
 import pytest
 from gradguard.source.files import read_stream
-from gradguard.source.rewriting import replace_file, rewritten
+from gradguard.source.rewriting import NotReplaced, replace_file, replace_files, rewritten
 from gradguard.source.text import Place, SourceError
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -70,3 +71,25 @@ def test_bytes_that_would_not_survive_are_not_rewritten():
     data = b"# coding: cp932\nx = '\x87\x90'\n"
     with pytest.raises(SourceError, match="exactly in cp932"):
         rewritten(data, read(SCRIPT, data), [(Place(SCRIPT, 2, 1, 2, 2), "y")])
+
+
+@pytest.mark.parametrize("fault", ["read-only", "changed", "no room"])
+def test_several_files_are_replaced_all_or_none(tmp_path, monkeypatch, fault):
+    first, second = tmp_path / "a.py", tmp_path / "b.py"
+    first.write_bytes(b"old")
+    second.write_bytes(there := b"edited" if fault == "changed" else b"old")
+    if fault == "read-only":
+        second.chmod(0o444)
+    elif fault == "no room":
+        replace = os.replace
+
+        def failing(source, target):
+            if target.name == "b.py":
+                raise OSError(28, "No space left on device")
+            replace(source, target)
+
+        monkeypatch.setattr(os, "replace", failing)
+    with pytest.raises(NotReplaced) as refusal:
+        replace_files(dict.fromkeys([first, second], (b"old", b"new")))
+    assert refusal.value.path == second
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.py": b"old", "b.py": there}
