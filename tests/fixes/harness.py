@@ -80,3 +80,16 @@ def assert_same_training(actual, expected):
     assert any(gradient is not None for _, gradient in state(expected).values())
     torch.testing.assert_close(state(actual), state(expected))
     torch.testing.assert_close(actual["loss"], expected["loss"])
+
+
+def versions(case):
+    """The faulty and the repaired program, from lines that are marked as in a patch."""
+    lines = case.splitlines(keepends=True)
+    return [program("".join(x.removeprefix(keep) for x in lines if x[0] != drop)) for keep, drop in ("-+", "+-")]
+
+
+def assert_trains(text):
+    untrained = dict(parameters(run(text.replace("lr=0.1", "lr=0.0"))))
+    weights = [(name, value) for name, value in parameters(run(text)) if "bias" not in name]
+    assert weights
+    assert [name for name, value in weights if torch.equal(value, untrained[name])] == []

@@ -1,9 +1,8 @@
 """Fixes that change training: applied only on request, and PyTorch then trains every network."""
 
 import pytest
-import torch
 
-from tests.fixes.harness import fixed, offered, parameters, program, run
+from tests.fixes.harness import assert_trains, fixed, offered, run, versions
 
 ONE = """\
 net = nn.Linear(4, 4)
@@ -340,21 +339,9 @@ opt.step()
 }
 
 
-def versions(name):
-    lines = CASES[name].splitlines(keepends=True)
-    return [program("".join(x.removeprefix(keep) for x in lines if x[0] != drop)) for keep, drop in ("-+", "+-")]
-
-
-def assert_trains(text):
-    untrained = dict(parameters(run(text.replace("lr=0.1", "lr=0.0"))))
-    weights = [(name, value) for name, value in parameters(run(text)) if "bias" not in name]
-    assert weights
-    assert [name for name, value in weights if torch.equal(value, untrained[name])] == []
-
-
 @pytest.mark.parametrize("name", CASES)
 def test_the_best_fix_is_applied_only_on_request(name, tmp_path):
-    faulty, repaired = versions(name)
+    faulty, repaired = versions(CASES[name])
     with pytest.raises(RuntimeError, match=r"in-?place operation|a second time"):
         run(faulty)
     assert fixed(tmp_path, faulty, unsafe=False) == faulty
@@ -364,7 +351,7 @@ def test_the_best_fix_is_applied_only_on_request(name, tmp_path):
 
 @pytest.mark.parametrize("name", CASES)
 def test_every_offered_fix_runs_and_trains(name, tmp_path):
-    faulty, _ = versions(name)
+    faulty, _ = versions(CASES[name])
     fixes = offered(tmp_path, faulty)
     assert fixes
     for fix, text in fixes:

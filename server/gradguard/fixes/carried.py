@@ -10,7 +10,8 @@ from gradguard.analysis.holders import Holder
 from gradguard.fixes.candidate import Candidate, Case, Keeps, attempt, need, quoted, require
 from gradguard.fixes.detaching import detached, forms
 from gradguard.fixes.loops import Training, all_holders, field_of, for_each, holders_of, kept_in, state_names, training
-from gradguard.fixes.names import can_rebind, reads
+from gradguard.fixes.names import can_rebind, dotted, reads
+from gradguard.fixes.order import Order
 from gradguard.fixes.rewrite import call_method
 from gradguard.fixes.syntax import File, Function, NotApplicable, Splice
 
@@ -98,6 +99,29 @@ def detach_where_kept(case: Case) -> Iterator[Candidate]:
             for form in forms(case, file, file, name):
                 splices = [*form.imports, file.after(statement, [form.line(name)])]
                 yield replace(_between(title, splices, form.keeps), effect=_CONSTANT)
+
+
+def detach_snapshot(case: Case) -> Iterator[Candidate]:
+    """For what a network gave before a loop that runs that network itself: old probabilities, targets, labels.
+
+    Computed again in the loop, it would no longer be the old result that the new one is compared with.
+    """
+    loop, carry = training(case), need(case.story.carry)
+    inside = {dotted(node.func) for node in ast.walk(loop.loop) if isinstance(node, ast.Call)} - {None}
+    file, statement = case.statement(carry.spot)
+    require(file.scope(statement) is loop.file.scope(loop.loop))
+    block = file.block(statement)
+    sources = [statement, *(block[index] for index in Order(file, block, 0, 0).feeding(block.index(statement)))]
+    callees = (dotted(node.func) for each in sources for node in ast.walk(each) if isinstance(node, ast.Call))
+    libraries = {
+        (it.asname or it.name).partition(".")[0] for it in ast.walk(loop.file.tree) if isinstance(it, ast.alias)
+    }
+    require(any(name and name.partition(".")[0] not in libraries for name in inside.intersection(callees)))
+    for part in _kept_values(statement):
+        with attempt:
+            title = f"Detach {quoted(file.code(part))}, so that it stays the network's earlier result"
+            splices, keeps = detached(case, file, part)
+            yield Candidate(title, _CONSTANT, splices, keeps)
 
 
 def detach_as_input(case: Case) -> Iterator[Candidate]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from itertools import pairwise
 
 from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, shaped, stack
 from gradguard.fixes.loops import training
@@ -100,6 +99,12 @@ def uncache(case: Case) -> Iterator[Candidate]:
                     yield Candidate(title, _OWN_GRAPH, [file.remove_lines(decorator)], "updates", moves=True)
 
 
+def name_parameter(case: Case) -> Iterator[Candidate]:
+    """For `self.scale = nn.Parameter(start).exp()`: no optimizer has it yet, so a detach would seem harmless."""
+    require(calls(case.statement(need(case.story.carry).spot)[1], "Parameter"))
+    yield from as_property(case)
+
+
 def as_property(case: Case) -> Iterator[Candidate]:
     """For `self.scale = self.log_scale.exp()` in a constructor."""
     for place in stack(need(case.story.save or case.story.carry).spot):
@@ -109,14 +114,20 @@ def as_property(case: Case) -> Iterator[Candidate]:
             owner, name = shaped(file.parent[constructor], ast.ClassDef), need(dotted(statement.targets[0]))
             require(name.startswith("self.") and name[5:].isidentifier() and len(statement.targets) == 1)
             require(sum(len(assignments(node, name)) for node in owner.body) == 1)
-            free = sorted(each for each in reads(statement.value) - {"self"} if can_rebind(file, each, statement))
+            # A parameter that is made on the spot gets a name, and so reaches `parameters()` too.
+            raw = dict.fromkeys(calls(statement.value, "Parameter"), f"self.raw_{name[5:]}")
+            require(len(raw) < 2 and statement.value not in raw and not any(it in file.text for it in raw.values()))
+            hidden = {node for call in raw for node in ast.walk(call)}
+            uses = [node for node in ast.walk(statement.value) if isinstance(node, ast.Name) and node not in hidden]
+            free = sorted({node.id for node in uses if node.id != "self" and can_rebind(file, node.id, statement)})
             require(not binds(constructor) & set(free))  # only the constructor's arguments can be kept for later
             kept = [f"self.{each} = {each}" for each in free if not assignments(constructor, f"self.{each}")]
+            kept += [f"{new} = {file.code(call)}" for call, new in raw.items()]
             given = (node.value for each in free for node in assignments(constructor, f"self.{each}"))
             require(all(dotted(need(value)) in free for value in given))
-            body = f"return {_on_self(file, statement.value, free)}".replace("\n" + file.indent(statement), "\n").split(
-                "\n"
-            )
+            renamed: dict[ast.expr, str] = {**raw, **{node: f"self.{node.id}" for node in uses if node.id in free}}
+            value = _with_parts(file, statement.value, renamed)
+            body = f"return {value}".replace("\n" + file.indent(statement), "\n").split("\n")
             lines = ["", "@property", f"def {name[5:]}(self):", *(file.indent_unit + line for line in body)]
             gone = file.replace(statement, f"\n{file.indent(statement)}".join(kept)) if kept else file.remove(statement)
             splices = [gone, file.below(constructor, lines)]
@@ -124,8 +135,8 @@ def as_property(case: Case) -> Iterator[Candidate]:
             yield Candidate(title, _OWN_GRAPH, splices, "updates", moves=True)
 
 
-def _on_self(file: File, value: ast.expr, names: list[str]) -> str:
-    start, end = file.span(value)
-    uses = (file.span(node)[0] for node in ast.walk(value) if isinstance(node, ast.Name) and node.id in names)
-    text = "self.".join(file.text[first:last] for first, last in pairwise([start, *sorted(uses), end]))
+def _with_parts(file: File, value: ast.expr, parts: dict[ast.expr, str]) -> str:
+    start, text = file.span(value)[0], file.code(value)
+    for (first, last), new in sorted(((file.span(node), new) for node, new in parts.items()), reverse=True):
+        text = text[: first - start] + new + text[last - start :]
     return f"({text})" if "\n" in text else text

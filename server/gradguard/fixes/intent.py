@@ -30,7 +30,10 @@ def stops_training(before: Trial, after: Trial) -> bool:
 
 
 def _pairs(before: Trial, after: Trial) -> Iterator[tuple[TrialRun, TrialRun]]:
-    return ((run, after.runs[name]) for name, run in before.runs.items() if run.is_whole)
+    """Where a launch trains, a definition that ran on guessed arguments has nothing to add."""
+    whole = {name: run for name, run in before.runs.items() if run.is_whole}
+    is_launched = any(run.alone is None and run.transcript.lessons for run in whole.values())
+    return ((run, after.runs[name]) for name, run in whole.items() if not (is_launched and run.alone))
 
 
 def _still_trains(keeps: Keeps, was: Transcript, now: Transcript) -> bool:

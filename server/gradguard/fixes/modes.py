@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, stack, torch_name
-from gradguard.fixes.names import dotted, method, receiver, unindexed
+from gradguard.fixes.names import calls, dotted, method, receiver, unindexed
+from gradguard.fixes.rewrite import with_keyword
 from gradguard.fixes.syntax import File, Splice
 from gradguard.rules.story import Spot
 
@@ -62,6 +63,18 @@ def no_grad_for_inference(case: Case) -> Iterator[Candidate]:
             effect = "Training is the same, and evaluation is slightly slower."
             splices = [*imports, file.replace(mode, f"{torch}.no_grad()")]
             yield Candidate("Use `torch.no_grad()` instead of `inference_mode()`", effect, splices)
+
+
+def plain_checkpoint(case: Case) -> Iterator[Candidate]:
+    """A reentrant checkpoint runs a backward of its own, which frees whatever its function took from outside."""
+    carry = need(case.story.carry)
+    require(not carry.across_passes and need(case.story.freed_by).spot == need(case.story.backward).spot)
+    for path in dict.fromkeys(place.path for place in stack(carry.spot)):
+        file = case.draft.file(path)
+        for call in calls(file.tree, "checkpoint"):
+            splice = with_keyword(file, call, "use_reentrant", "False")
+            title = "Set `use_reentrant=False`, so that one backward goes through the whole graph"
+            yield Candidate(title, "Gradients reach what the function takes from outside.", [splice], "updates")
 
 
 def has_grad_off(case: Case) -> bool:

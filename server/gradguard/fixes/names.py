@@ -82,6 +82,37 @@ def assignments(scope: ast.AST, name: str) -> list[ast.Assign | ast.AnnAssign]:
     ]
 
 
+def given_values(scope: ast.AST, name: str) -> list[tuple[ast.stmt, ast.expr]]:
+    """The same with each value, and also from `other = name = value` and `other, name = 1, value`."""
+    found: list[tuple[ast.stmt, ast.expr]] = []
+    for node in own_nodes(scope):
+        if isinstance(node, ast.Assign | ast.AnnAssign) and (value := node.value):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                pairs = [(target, value)]
+                if (
+                    isinstance(target, ast.Tuple)
+                    and isinstance(value, ast.Tuple)
+                    and len(target.elts) == len(value.elts)
+                ):
+                    pairs = list(zip(target.elts, value.elts, strict=True))
+                found += [(node, given) for each, given in pairs if dotted(each) == name]
+    return found
+
+
+def carried_over(block: list[ast.stmt]) -> list[str]:
+    """What a loop's body sets, and may read before it has set it."""
+    set_before: set[str] = set()
+    early: set[str] = set()
+    for node in block:
+        if hasattr(node, "body") and not isinstance(node, ast.If):
+            inner = set(carried_over(node.body)) | (reads(node) - binds(node))
+            early |= inner - set_before - binds(ast.Expr(getattr(node, "target", ast.Constant(0))))
+        else:
+            early |= reads(node) - set_before
+        set_before |= binds(node) if not isinstance(node, ast.If) else set()
+    return sorted(early & set().union(*map(binds, block)))
+
+
 def can_rebind(file: File, name: str, at: ast.AST) -> bool:
     """Whether `name = ...` there would set the variable that `name` reads there."""
     scope = file.scope(at)

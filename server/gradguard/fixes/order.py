@@ -31,8 +31,9 @@ class Order:
     backward: int
 
     def index(self, spot: Spot) -> int:
-        places = stack(spot)
-        found = (i for i, node in enumerate(self.block) if any(self.file.holds(node, place) for place in places))
+        """Of the statement that runs a spot, which may lie in a function that this block defines."""
+        places = reversed(stack(spot))
+        found = (i for place in places for i, node in enumerate(self.block) if self.file.holds(node, place))
         return need(next(found, None))
 
     def optimizers(self, backward: int) -> list[str]:

@@ -173,6 +173,18 @@ def retain_in_loop(case: Case) -> Iterator[Candidate]:
     yield _retain(case)
 
 
+def retain_until_step(case: Case) -> Iterator[Candidate]:
+    """For a loop that gathers gradients, through a shared part, for a step that follows it."""
+    loop = training(case)
+    later = (node for around in loop.file.enclosing(loop.loop) for node in _after(loop.file.block(around), around))
+    require(case.story.freed_by and not calls(loop.loop, "step") and any(map(stepped, later)))
+    yield _retain(case)
+
+
+def _after(block: list[ast.stmt], statement: ast.stmt) -> list[ast.stmt]:
+    return block[block.index(statement) + 1 :]
+
+
 def retain_for_grad(case: Case) -> Iterator[Candidate]:
     """A derivative that is taken on the way is not meant to use the graph up."""
     require(method(case.call(need(case.story.freed_by).spot)[1]) == "grad")

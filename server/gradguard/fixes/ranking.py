@@ -24,7 +24,9 @@ def candidates(case: Case, only: Family | None = None) -> Iterator[tuple[Family,
 def _families(case: Case) -> list[Family]:
     story = case.story
     match story.rule:
-        case "stale-graph" | "freed-graph":
+        case "freed-graph":
+            return [modes.plain_checkpoint, *_for_old_graph(case)]
+        case "stale-graph":
             return _for_old_graph(case)
         case "silent-write" if is_update(story):
             return _for_old_graph(case)
@@ -78,6 +80,7 @@ def _for_old_graph(case: Case) -> list[Family]:
             resets.clear_list,
             carried.detach_between_passes,
             carried.detach_in_holders,
+            resets.restart_variables,
             resets.reset_attribute,
             carried.detach_where_kept,
             carried.detach_on_entry,
@@ -85,16 +88,20 @@ def _for_old_graph(case: Case) -> list[Family]:
             carried.detach_as_input,
             ordering.retain_for_grad,
             forwards.after_step,
+            ordering.retain_until_step,
             ordering.limit_backward,
         ]
     afresh: list[Family] = [derived.uncache, derived.as_property, derived.into_function]
     if carry and carry.across_passes:
         return [
+            derived.name_parameter,
             carried.detach_where_kept,
             forwards.detach_at_frontier,
             ordering.retain_in_loop,
+            carried.detach_snapshot,
             derived.into_loop,
             *afresh,
+            ordering.retain_until_step,
             ordering.step_after_loop,
             carried.detach_as_input,
             carried.detach_where_used,

@@ -25,15 +25,19 @@ from gradguard.fixes.names import (
     binds,
     calls,
     can_rebind,
+    carried_over,
     dotted,
+    given_values,
     method,
     own_nodes,
     reads,
     receiver,
 )
-from gradguard.fixes.syntax import File, Function
+from gradguard.fixes.syntax import File, Function, Loop
 
+_DROPPED = "Gradients no longer flow back into earlier iterations."
 _AFRESH = "Each backward starts afresh: nothing carries over from earlier iterations."
+_DRAWS = ("sample", "choice", "choices", "randint", "randrange", "randperm", "integers")
 
 
 def reset_total(case: Case) -> Iterator[Candidate]:
@@ -41,13 +45,13 @@ def reset_total(case: Case) -> Iterator[Candidate]:
     carry, backward = need(case.story.carry), need(case.story.backward).spot
     file, adding = case.statement(carry.use or carry.spot)
     name = need(_accumulated(adding))
-    starts = [node for node in assignments(file.scope(adding), name) if _is_zero(need(node.value))]
-    start = need(next((node for node in reversed(starts) if node.lineno < adding.lineno), None))
+    starts = [value for node, value in given_values(file.scope(adding), name) if node.lineno < adding.lineno]
+    start = need(next(filter(_is_zero, reversed(starts)), None))
     scope = file.scope(adding)
     statements = (file.statement(place) for place in stack(backward) if place.path == file.path)
     ending = need(next((node for node in statements if file.scope(node) is scope), None))
     require(name in _feeding(file, ending))
-    lines = file.lines_of([start], comments=False)
+    lines = [f"{name} = {_one_line(file, start)}"]
     title = f"Reset {quoted(name)} for each backward, so that old losses drop out"
     first = need(next((n for n in file.enclosing(adding) if file.block(n) is file.block(ending)), None) or ending)
     if first is not ending:
@@ -61,8 +65,7 @@ def clear_list(case: Case) -> Iterator[Candidate]:
     """For a list that the loss is made of, with the lists that are filled alongside it."""
     loop = training(case)
     file, call = case.call(need(case.story.carry).spot)
-    # Code that samples from a store, or limits its length, means it to stay full.
-    require(method(call) in GROWS and not calls(file.tree, "sample", "choice", "choices", "deque", "pop", "popleft"))
+    require(method(call) in GROWS and not _stays_full(file, _last(need(dotted(need(receiver(call)))))))
     home, ending = case.statement(need(case.story.backward).spot)
     feeding = {_last(name) for name in _feeding(home, ending) | _feeding(loop.file, loop.backward)}
     renewed = [loop.loop, home.scope(ending)] if home.scope(ending) is not loop.file.scope(loop.loop) else [loop.loop]
@@ -74,6 +77,29 @@ def clear_list(case: Case) -> Iterator[Candidate]:
         names = dict.fromkeys([name, *(owner + each for each in sorted(kept & feeding))])
         title = f"Clear {quoted(name)} after each backward, so that old entries drop out"
         yield Candidate(title, _AFRESH, [loop.at_end([f"{each}.clear()" for each in names])], "updates")
+
+
+def _stays_full(file: File, store: str) -> bool:
+    """Code that draws from a store, or limits its length, means it to stay full."""
+    for node in ast.walk(file.tree):
+        if isinstance(node, ast.Name | ast.Attribute) and _last(dotted(node) or "") == store:
+            parent = file.parent[node]
+            draws = [call for call in calls(file.scope(node), *_DRAWS) if call.args]
+            if isinstance(parent, ast.Subscript) and (_takes_latest(parent.slice) or draws):
+                return True
+            if getattr(parent, "attr", "") in ("pop", "popleft") or any(node in ast.walk(call) for call in draws):
+                return True
+            if isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value and method(parent.value) == "deque":
+                return True
+    return False
+
+
+def _takes_latest(index: ast.expr) -> bool:
+    return isinstance(index, ast.Slice) and isinstance(index.lower, ast.UnaryOp)
+
+
+def _one_line(file: File, value: ast.expr) -> str:
+    return code if "\n" not in (code := file.code(value)) else ast.unparse(value)
 
 
 def _last(name: str) -> str:
@@ -93,16 +119,16 @@ def reset_attribute(case: Case, only_to_zero: bool = False) -> Iterator[Candidat
     file, statement = case.statement(carry.spot)
     constructor = need(next((node for node in _methods(file, statement) if node.name == "__init__"), None))
     for name in kept_in(statement, carry.name):
-        for start in assignments(constructor, name)[-1:]:
+        for _, start in given_values(constructor, name)[-1:]:
             # Only names that mean the same in the loop: the module itself, and globals of the same file.
             free = {node.id for node in ast.walk(start) if isinstance(node, ast.Name)} - {"self"}
             require(not free or (file.path == loop.file.path and not any(can_rebind(file, n, start) for n in free)))
-            require(not only_to_zero or _is_zero(need(start.value)))
+            require(not only_to_zero or _is_zero(start))
             holders, owner = holders_of(case, loop, name), owner_name(case, loop)
             if owner and len(holders) < 2:
                 holders = [Holder(owner + name.removeprefix("self"), owner, field_of(name), "")]
             require(holders)
-            line = partial(_reset_line, ast.unparse(need(start.value)), name.removeprefix("self"))
+            line = partial(_reset_line, ast.unparse(start), name.removeprefix("self"))
             title = f"Reset {quoted(holders[0].expression)} after each backward, so that no state carries over"
             for lines in for_each(loop, holders, line):
                 yield Candidate(title, _AFRESH, [loop.at_end(lines)], "updates")
@@ -123,6 +149,15 @@ def call_reset(case: Case) -> Iterator[Candidate]:
     require(resets)
     inside = next(place for place in stack(carry.spot) if loop.file.holds(loop.loop, place))
     model = need(callee_name(case.call(inside)[1], None))
+    for name in sorted(state):
+        # Each layer of a kind has its own state.
+        if len(holders := holders_of(case, loop, name)) > 1:
+            for reset in sorted(resets):
+                title = f"Call {quoted(f'{reset}()')} of each {quoted(holders[0].owner_class)} after each backward"
+                for each in for_each(loop, holders, partial(_call_line, reset)):
+                    yield Candidate(
+                        f"{title}, so that the old graph is dropped", _DROPPED, [loop.at_end(each)], "updates"
+                    )
     lines = []
     with attempt:
         lines = [f"{need(owner_name(case, loop))}.{name}()" for name in sorted(resets)]
@@ -137,9 +172,27 @@ def call_reset(case: Case) -> Iterator[Candidate]:
                         lines.append(f"{node.name}({model})")
     for line in dict.fromkeys(lines):
         title = f"Call {quoted(line)} after each backward, so that the old graph is dropped"
-        yield Candidate(
-            title, "Gradients no longer flow back into earlier iterations.", [loop.at_end([line])], "updates"
-        )
+        yield Candidate(title, _DROPPED, [loop.at_end([line])], "updates")
+
+
+def _call_line(function: str, field: str) -> str:
+    return f"{field.rpartition('.')[0]}.{function}()"
+
+
+def restart_variables(case: Case) -> Iterator[Candidate]:
+    """For a simulation or a sequence that each iteration is to run from its start."""
+    loop = training(case)
+    file, block = loop.file, loop.file.block(loop.loop)
+    # With no loop of its own, the state would never be used again.
+    inner = [node for node in loop.loop.body if isinstance(node, Loop)]
+    evolving = {name for node in inner for name in carried_over(node.body) if given_values(node, name)}
+    carried = evolving.intersection(carried_over(loop.loop.body))
+    earlier = [node for node in block[: block.index(loop.loop)] if isinstance(node, ast.Assign)]
+    starts = [node for node in earlier if binds(node) <= carried and not reads(node) & carried]
+    require(starts and not any(calls(node, "Parameter", "requires_grad_") for node in starts))
+    names = " and ".join(map(quoted, sorted(set().union(*map(binds, starts)))))
+    splices = [*map(file.remove, starts), file.before(loop.loop.body[0], file.lines_of(starts))]
+    yield Candidate(f"Start {names} afresh in each iteration", _AFRESH, splices, "updates", moves=True, once=True)
 
 
 def _methods(file: File, statement: ast.stmt) -> list[Function]:

@@ -23,8 +23,12 @@ def crossing(hazard: Hazard) -> tuple[Node | None, Edge, Site] | None:
         time, event = hazard.write.time, hazard.write.action.site
     else:
         return None
-    old = next(((node, edge) for node, edge in hazard.route if edge.node.time < time), None)
-    return (*old, event) if old and event else None
+    backward = hazard.backward and hazard.backward.site
+    for node, edge in hazard.route if event else ():
+        # What an earlier pass made after the event is old too.
+        if event and (edge.node.time < time or (backward and _crosses_passes(edge.node.site, event, backward))):
+            return node, edge, event
+    return None
 
 
 def describe_carry(m: Machine, hazard: Hazard) -> Carry | None:
@@ -42,6 +46,9 @@ def describe_carry(m: Machine, hazard: Hazard) -> Carry | None:
         if _holds(binding.value, [tensor for tensor in tensors if tensor.site.time <= binding.site.time])
     ]
     stack = _stack(use)
+    if use and edge.node.site.time > event.time:
+        earlier = (binding.site.time for binding in bindings if _crosses_passes(binding.site, event, use))
+        event = event._replace(time=max(earlier, default=event.time))
     # If it is given a name again after the event, it was fetched from whatever kept it.
     if any(binding.site.time > event.time for binding in bindings):
         stores = [b for b in bindings if not isinstance(b.target, ast.Name) and b.site.time <= event.time]

@@ -1,0 +1,226 @@
+"""Of the rewrites that would end the error, the first is the one that keeps what the author meant."""
+
+import pytest
+
+from tests.fixes.harness import assert_trains, fixed, offered, program, run, versions
+
+ONE = """\
+net = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 4))
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+data = torch.randn(3, 2, 4)
+"""
+STEP = """\
+    opt.zero_grad()
+    loss.backward()
+    opt.step()
+"""
+LAYER = """\
+class Layer(nn.Module):
+    def __init__(self):
+        super().__init__()
+{}
+net = nn.Sequential(Layer(), Layer())
+opt = torch.optim.SGD(net.parameters(), lr=0.1)
+for x in torch.randn(3, 2, 4):
+    loss = net(x).pow(2).mean()
+"""
+CASES = {
+    "a state is detached once for each backward, not inside the recurrence": f"""{ONE}\
+state = torch.zeros(4)
+for chunk in data:
+    for x in chunk:
+        state = net(x + state)
+    loss = state.sum()
+{STEP}\
++    state = state.detach()
+""",
+    "a state that is renewed after the backward": f"""{ONE}\
+window = torch.zeros(2, 4)
+for y in data:
+    guess = net(window)
+    loss = F.mse_loss(guess, y)
+{STEP}\
+    window = torch.cat([window[1:], guess[:1]])
++    window = window.detach()
+""",
+    "a penalty from a function is computed again": f"""{ONE}\
+def penalty():
+    return sum(p.pow(2).sum() for p in net.parameters())
+-decay = penalty()
+for x in data:
++    decay = penalty()
+    loss = net(x).sum() + decay
+{STEP}""",
+    "an old result that the new one is compared with is not": f"""{ONE}\
+for x in data:
+-    old = net(x).log_softmax(-1)
++    old = net(x).log_softmax(-1).detach()
+    for epoch in range(2):
+        loss = (net(x).log_softmax(-1) - old).exp()[:, 0].sum()
+        opt.zero_grad()
+        loss.backward()
+        opt.step()
+""",
+    "a parameter that is made on the spot gets a name": LAYER.format("""\
+        self.mix = nn.Linear(4, 4)
+-        self.scale = nn.Parameter(torch.zeros(4)).exp()
++        self.raw_scale = nn.Parameter(torch.zeros(4))
++
++    @property
++    def scale(self):
++        return self.raw_scale.exp()
+
+    def forward(self, x):
+        return self.mix(x) * self.scale
+""")
+    + STEP,
+    "a cached property": "import functools\n"
+    + LAYER.format("""\
+        self.log_scale = nn.Parameter(torch.zeros(4))
+
+-    @functools.cached_property
++    @property
+    def scale(self):
+        return self.log_scale.exp()
+
+    def forward(self, x):
+        return x * self.scale
+""")
+    + STEP,
+    "each layer's own reset": LAYER.format("""\
+        self.mix, self.level = nn.Linear(4, 4), 0
+
+    def forward(self, x):
+        self.level = 0.5 * self.level + self.mix(x)
+        return self.level.tanh()
+
+    def reset(self):
+        self.level = 0
+""")
+    + f"""{STEP}\
++    for module in net.modules():
++        if isinstance(module, Layer):
++            module.reset()
+""",
+    "a total that starts beside another variable": f"""{ONE}\
+loss, seen = 0, 0
+for x in data:
++    loss = 0
+    for row in x:
+        loss += net(row).pow(2).sum()
+{STEP}""",
+    "an episode's list, although a distribution is sampled": f"""{ONE}\
+chosen = []
+for episode in data:
+    for x in episode:
+        choice = torch.distributions.Categorical(logits=net(x))
+        chosen.append(choice.log_prob(choice.sample()))
+    loss = torch.stack(chosen).sum()
+{STEP}\
++    chosen.clear()
+""",
+    "a closure": """\
+net = nn.Sequential(nn.Linear(4, 4), nn.Tanh())
+opt = torch.optim.LBFGS(net.parameters(), lr=0.1)
+x = torch.randn(2, 4)
+-features = net(x)
+def closure():
++    features = net(x)
+    opt.zero_grad()
+    loss = features.pow(2).sum()
+    loss.backward()
+    return loss
+opt.step(closure)
+""",
+    "a step for each sample of one forward pass": f"""{ONE}\
+for x in data:
+    losses = net(x).pow(2).sum(1)
++    opt.zero_grad()
+    for loss in losses:
+-        opt.zero_grad()
+-        loss.backward()
+-        opt.step()
++        loss.backward(retain_graph=True)
++    opt.step()
+""",
+    "a step before a derivative": f"""{ONE}\
+inputs = [data[0].requires_grad_()]
+out = net(inputs[0]).sum()
+out.backward(retain_graph=True)
+-opt.step()
+saliency = torch.autograd.grad(out, inputs)
++opt.step()
+""",
+    "a reentrant checkpoint": f"""{ONE}\
+from torch.utils.checkpoint import checkpoint
+shift = net(data[0])
+x = data[1].requires_grad_()
+for _ in range(2):
+-    x = checkpoint(lambda h: (h + shift).sin(), x, use_reentrant=True)
++    x = checkpoint(lambda h: (h + shift).sin(), x, use_reentrant=False)
+x.sum().backward()
+opt.step()
+""",
+    "a shared weight while gradients are gathered": f"""{ONE}\
+from torch.nn.utils import parametrize
+parametrize.register_parametrization(net[0], "weight", nn.Tanh())
+with parametrize.cached():
+    for x in data:
+-        net(x).sum().backward()
++        net(x).sum().backward(retain_graph=True)
+opt.step()
+""",
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_first_fix(name, tmp_path):
+    faulty, repaired = versions(CASES[name])
+    with pytest.raises(RuntimeError, match=r"in-?place operation|a second time"):
+        run(faulty)
+    assert fixed(tmp_path, faulty, unsafe=True) == repaired
+    assert_trains(repaired)
+
+
+def test_a_store_that_is_drawn_from_is_not_cleared(tmp_path):
+    faulty = program(f"""import random\n{ONE}\
+memory = []
+for x in data:
+    memory.append(net(x))
+    loss = F.mse_loss(net(x), random.choice(memory))
+{STEP}""")
+    texts = [text for _, text in offered(tmp_path, faulty)]
+    assert texts
+    assert not any(".clear()" in text or "    memory = []" in text for text in texts)
+
+
+def test_a_simulation_may_start_afresh_and_each_title_says_what_it_does(tmp_path):
+    faulty = program(f"""{ONE}\
+position = torch.ones(4)
+for epoch in range(3):
+    for _ in range(2):
+        position = position + net(position)
+    loss = position.sum()
+{STEP}""")
+    fixes = {fix.title: text for fix, text in offered(tmp_path, faulty)}
+    assert list(fixes)[:2] == [
+        "Detach `position` after each backward, so that gradients stop there (changes training)",
+        "Start `position` afresh in each iteration (changes training)",
+    ]
+    for text in fixes.values():
+        assert_trains(text)
+
+
+def test_the_state_of_an_unknown_network_is_detached_whatever_its_structure(tmp_path):
+    faulty = program(f"""\
+from elsewhere import build
+model = build()
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+state = None
+for x in torch.randn(3, 5, 2, 4):
+    out, state = model(x, state)
+    loss = out.sum()
+{STEP}""")
+    repaired = fixed(tmp_path, faulty, unsafe=True)
+    for network in ("LSTM", "GRU"):
+        assert_trains(repaired.replace("from elsewhere import build", f"build = lambda: nn.{network}(4, 4)"))
