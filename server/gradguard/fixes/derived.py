@@ -115,7 +115,7 @@ def as_property(case: Case) -> Iterator[Candidate]:
             require(name.startswith("self.") and name[5:].isidentifier() and len(statement.targets) == 1)
             require(sum(len(assignments(node, name)) for node in owner.body) == 1)
             # A parameter that is made on the spot gets a name, and so reaches `parameters()` too.
-            raw = dict.fromkeys(calls(statement.value, "Parameter"), f"self.raw_{name[5:]}")
+            raw: dict[ast.expr, str] = dict.fromkeys(calls(statement.value, "Parameter"), f"self.raw_{name[5:]}")
             require(len(raw) < 2 and statement.value not in raw and not any(it in file.text for it in raw.values()))
             hidden = {node for call in raw for node in ast.walk(call)}
             uses = [node for node in ast.walk(statement.value) if isinstance(node, ast.Name) and node not in hidden]
@@ -125,7 +125,7 @@ def as_property(case: Case) -> Iterator[Candidate]:
             kept += [f"{new} = {file.code(call)}" for call, new in raw.items()]
             given = (node.value for each in free for node in assignments(constructor, f"self.{each}"))
             require(all(dotted(need(value)) in free for value in given))
-            renamed: dict[ast.expr, str] = {**raw, **{node: f"self.{node.id}" for node in uses if node.id in free}}
+            renamed = raw | {node: f"self.{node.id}" for node in uses if node.id in free}
             value = _with_parts(file, statement.value, renamed)
             body = f"return {value}".replace("\n" + file.indent(statement), "\n").split("\n")
             lines = ["", "@property", f"def {name[5:]}(self):", *(file.indent_unit + line for line in body)]
