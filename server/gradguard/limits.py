@@ -13,16 +13,17 @@ class Limits:
     method_steps: int = 20_000
     function_steps: int = 10_000
     steps_per_line: int = 40  # a long definition earns more
-    costly_steps: int = 2500  # a training loop whose pass costs more runs only its first and its last
+    costly_steps: int = 1000  # a loop whose pass costs more runs no pass that is unlikely to show anything new
     loop_steps: int = 40_000  # a loop over known items that has cost this much goes straight to its last
 
-    idle_steps: int = 4000  # during training, a longer call that does nothing for it is followed only once
+    idle_steps: int = 400  # during training, a longer call or loop that does nothing for it is not followed further
+    patient_idle_steps: int = 4000  # the same, for a call that gives tensors, and before anything is called safe
     idle_folds: int = 12  # a call that folds more conditions, and does nothing for training, is given up
     many_flags: int = 8  # a module with more, whose steps ran out, is tried again with its defaults
     runaways: int = 2  # calls that are given up for their cost, before the run is
     side_call_steps: int = 250  # for a call into another file that is handed no tensor and makes none
     script_side_call_steps: int = 20_000  # a script builds its configuration that way
-    package_steps: int = 5000  # for a call into an installed package that records no graph and builds no module
+    package_steps: int = 2000  # for a call into an installed package that records no graph and builds no module
     factory_steps: int = 3000  # one that makes a layer from its name may search a registry first
     hook_steps: int = 600  # for a metaclass, `__init_subclass__` or a long decorator
     sample_steps: int = 1500  # for a dataset's item that has no graph
@@ -62,7 +63,8 @@ class Limits:
     starting_launches: int = 4  # of a script whose defaults do not get to a backward
     launches: int = 8  # toward the lines that are still not reached
     launch_steps: int = 1_000_000  # of all its launches together
-    exploring_steps: int = 30_000  # for changing one option at a time, with no line in mind
+    ready_launch_steps: int = 40_000  # past these, another script runs only for a line that is still open
+    exploring_steps: int = 3000  # for changing one option at a time, with no line in mind; the rest change together
     questioning_steps: int = 150_000  # the same, before a write is called safe
     watched_launches: int = 2  # that the hover on a variable reads
     callers: int = 3  # of one definition

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from functools import lru_cache, cache
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import NamedTuple
 
 from gradguard.analysis.entries import Entry
 from gradguard.analysis.outcomes import Outcome
+from gradguard.analysis.verdict import line_of
 from gradguard.interpreter.outline import folded
 from gradguard.libraries import priors
 from gradguard.libraries.invocation import Alternative
 from gradguard.limits import LIMITS
 from gradguard.project.scripts import Scripts
 from gradguard.source.launch import Launch
+from gradguard.source.text import Place
 from gradguard.stories.forks import Turn
+from gradguard.stories.lines import Line
 
 _WORD = re.compile(r"[A-Za-z][\w-]*")
 _ASKS_FOR_HELP = frozenset(["-h", "--help", "--version"])
@@ -55,6 +60,8 @@ class LaunchSearch:
         self.searched: set[Path] = set()
         self._tries = Counter[Hashable]()
         self._lines: set[Hashable] = set()
+        self._words = cache(self._words_of)
+        self._combined: set[Entry] = set()  # one of their options may hide another
 
     @property
     def steps(self) -> int:
@@ -86,6 +93,10 @@ class LaunchSearch:
             self.run(min(ranked, key=lambda entry: kinds[_kind(entry)]))
 
     def pursue(self, goals: Callable[[], list[Goal]]) -> None:
+        if wanted := goals():
+            for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains][:1]:
+                turns = (turn for turn in outcome.turns if any(turn.skips(it.path, it.line) for it in wanted))
+                self._change_together(outcome, turns)
         for _ in range(LIMITS.launches):
             leads = (lead for lead in self._leads(goals()) if self._tries[lead.hint] < _TRIES_FOR_A_HINT)
             lead = min(leads, key=lambda lead: (self._tries[lead.hint], lead.distance), default=None)
@@ -94,19 +105,48 @@ class LaunchSearch:
             self._tries[lead.hint] += 1
             self.run(lead.entry)
 
-    def explore(self, steps: int, first: Path) -> None:
-        """Change one option at a time, while that is cheap. Those that the file `first` tests come first."""
-        pending = list(self.outcomes.values())
+    def explore(self, path: Path) -> None:
+        """Change the options that shape a graph: one at a time while that is cheap, and then this file's together."""
+        self.vary(LIMITS.exploring_steps, path, lambda turn: turn.shapes_graph)
+        for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains][:1]:
+            untried = {turn for turn, _ in self.untried() if turn.shapes_graph and turn.place.path == path}
+            gone = self._ways_gone()
+            self._change_together(outcome, (it for it in outcome.turns if it in untried and it.place not in gone), 1)
+
+    def vary(self, steps: int, first: Path, is_wanted: Callable[[Turn], bool] = lambda turn: True) -> None:
+        """Change one option at a time, within a budget. Those that the file `first` tests come first."""
+        pending = [outcome for outcome in self.outcomes.values() if outcome.entry not in self._combined]
         for outcome in pending:  # it grows as it goes
-            for turn in sorted(outcome.turns, key=lambda turn: turn.place.path != first):
+            for turn in sorted(filter(is_wanted, outcome.turns), key=lambda turn: turn.place.path != first):
                 for alternative in turn.alternatives:
                     entry = varied(outcome.entry, alternative)
                     if self._is_new(entry) and (steps := steps - outcome.steps) >= 0:
                         pending.append(self.run(entry))
 
+    def _ways_gone(self) -> set[Place]:
+        """The tests that have gone both ways."""
+        ways = {(turn.place, turn.skipped_lines) for outcome in self.outcomes.values() for turn in outcome.turns}
+        return {place for place, count in Counter(place for place, _ in ways).items() if count > 1}
+
+    def _change_together(self, base: Outcome, turns: Iterable[Turn], least: int = 2) -> None:
+        """One launch tries many options. Only if it finds something are they tried singly, to name the one at fault."""
+        firsts = (turn.alternatives[0] for turn in turns if turn.alternatives and not turn.would_leave)
+        changes = list({it.option: it for it in firsts}.values())
+        entry = reduce(varied, changes, base.entry)
+        if len(changes) < least or not self._is_new(entry):
+            return
+        known = {line for outcome in self.outcomes.values() for line in _alarms(outcome)}
+        new = _alarms(self.run(entry)) - known
+        if len(changes) > 1:
+            self._combined.add(entry)
+        for single in self._untried(varied(base.entry, it) for it in changes)[: LIMITS.launches]:
+            if new:
+                new -= _alarms(self.run(single))
+
     def untried(self) -> Iterator[tuple[Turn, Alternative]]:
         """The other ways that the launches could have gone, and that none went."""
-        tried = {(entry.path, part) for entry in self.outcomes for part in _parts(entry.arguments)}
+        singly = self.outcomes.keys() - self._combined
+        tried = {(entry.path, part) for entry in singly for part in _parts(entry.arguments)}
         for outcome in self.outcomes.values():
             for turn in outcome.turns:
                 yield from ((turn, it) for it in turn.alternatives if (outcome.entry.path, it.arguments) not in tried)
@@ -121,11 +161,14 @@ class LaunchSearch:
     def _untried(self, entries: Iterator[Entry]) -> list[Entry]:
         return [entry for entry in dict.fromkeys(entries) if self._is_new(entry)]
 
+    def _written(self, entry: Entry) -> Iterator[Entry]:
+        """Those of a script, once it has run with its defaults."""
+        written = () if entry.arguments else self.scripts.launches.of(entry.path)
+        return (entry_of(launch) for launch in written if _ASKS_FOR_HELP.isdisjoint(launch.arguments))
+
     def _ways_on(self, outcome: Outcome) -> Iterator[Entry]:
         entry = outcome.entry
-        if not entry.arguments:
-            written = self.scripts.launches.of(entry.path)
-            yield from (entry_of(launch) for launch in written if _ASKS_FOR_HELP.isdisjoint(launch.arguments))
+        yield from self._written(entry)
         yield from (varied(entry, it) for it in outcome.alternatives if it.file or not it.arguments[0].startswith("-"))
 
     def _leads(self, goals: list[Goal]) -> Iterator[_Lead]:
@@ -137,7 +180,7 @@ class LaunchSearch:
                 names[name] = min(steps, names.get(name, steps))
         wanted = {folded(name): distance for name, distance in names.items()}
         # The launches that got furthest are built on first.
-        outcomes = sorted(self.outcomes.values(), key=lambda outcome: outcome.trains)[::-1]
+        outcomes = sorted(self.outcomes.values(), key=lambda it: (it.trains, it.entry not in self._combined))[::-1]
         for outcome in outcomes:
             for turn in outcome.turns:
                 if (distance := _distance(turn, goals, names)) is not None:
@@ -147,15 +190,25 @@ class LaunchSearch:
                         yield _Lead(distance, (turn.place, entry.arguments[len(outcome.entry.arguments) :]), entry)
         # A word that every launch so far has held selects nothing.
         common = frozenset.intersection(*(self._words(outcome.entry) for outcome in outcomes)) if outcomes else ()
-        for outcome in outcomes:
-            flags = (varied(outcome.entry, it) for it in outcome.alternatives)
-            for entry in self._untried(entry for entries in (self._ways_on(outcome), flags) for entry in entries):
-                words = self._words(entry) - self._words(outcome.entry) if entry.is_guessed else self._words(entry)
-                if hits := [(wanted[word], word) for word in wanted.keys() & words if word not in common]:
-                    distance, word = min(hits)
-                    yield _Lead(2 * distance + (not priors.launches_training(entry.arguments)), word, entry)
+        for word in common:
+            wanted.pop(word, None)
+        for entry, words in self._candidates(outcomes):
+            if (hits := [(wanted[word], word) for word in wanted.keys() & words]) and self._is_new(entry):
+                distance, word = min(hits)
+                yield _Lead(2 * distance + (not priors.launches_training(entry.arguments)), word, entry)
 
-    def _words(self, entry: Entry) -> frozenset[str]:
+    def _candidates(self, outcomes: list[Outcome]) -> Iterator[tuple[Entry, frozenset[str]]]:
+        """Other launches, each with the words that it adds. A change is tried on the best launch that offers it."""
+        offered: set[tuple[Path, Alternative]] = set()
+        for outcome in outcomes:
+            base = outcome.entry
+            yield from ((entry, self._words(entry)) for entry in self._written(base))
+            for alternative in outcome.alternatives:
+                if (base.path, alternative) not in offered and self._is_new(entry := varied(base, alternative)):
+                    offered.add((base.path, alternative))
+                    yield entry, self._words(base._replace(arguments=alternative.arguments)) - self._words(base)
+
+    def _words_of(self, entry: Entry) -> frozenset[str]:
         """Of its arguments, and of the files that they name."""
         found = {folded(word) for argument in entry.arguments for word in _WORD.findall(argument)}
         for argument in entry.arguments:
@@ -172,11 +225,17 @@ def _distance(turn: Turn, goals: list[Goal], names: dict[str, int]) -> int | Non
     """How near to a goal the code is that the turn skipped."""
     if any(turn.skips(goal.path, goal.line) for goal in goals):
         return 0
-    if any(turn.place.path == goal.path and goal.around.start <= turn.place.line < goal.line for goal in goals):
-        return 2  # it may have returned early
+    before = (goal for goal in goals if goal.around.start <= turn.place.line < goal.line)
+    if turn.left_early and any(turn.place.path == goal.path for goal in before):
+        return 2
     return min((2 * names[name] + 1 for name in turn.skipped_names & names.keys()), default=None)
 
 
+def _alarms(outcome: Outcome) -> set[Line]:
+    return {line_of(story) for story in outcome.stories if story.severity != "information"}
+
+
+@lru_cache(maxsize=4096)
 def _line(entry: Entry) -> Hashable:
     """Command lines that differ only in order are one launch."""
     return entry.path, entry.folder, frozenset(_options(entry.arguments))

@@ -112,7 +112,7 @@ def _fill(outcome: Outcome, start: Start) -> None:
     outcome.backwards = backwards_of(m) if is_script or entry.is_cautious else ()
     whole = {(it.place.path, it.place.line) for it in outcome.backwards if not it.gaps}
     last_whole = max((event.time for event in tape.backwards if line_of(event.site) in whole), default=0)
-    outcome.lines = record_lines(m, is_script or entry.is_cautious, start.assumes_inference, last_whole)
+    outcome.lines = record_lines(m, start.assumes_inference, last_whole)
     if is_script:
         called = cast(Catalog, m.libraries).calls.by_function
         outcome.calls = {

@@ -24,7 +24,7 @@ from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.scripts import Scripts
 from gradguard.project.survey import Survey, Unit, lines_of
-from gradguard.project.writes import builds_writer
+from gradguard.project.writes import builds_writer, drives
 from gradguard.rules.story import Story
 from gradguard.source.text import SourceError
 from gradguard.stories.lines import Line
@@ -98,14 +98,16 @@ class Plan:
             return
         above = self.scripts.above(self.path, list(survey.units))
         for script in above[: LIMITS.scripts]:
-            if self.launches.steps < LIMITS.script_steps // 4 or self._goals():
+            is_trained_by_one = any(outcome.trains for outcome in self.launches.outcomes.values())
+            is_incidental = is_trained_by_one and not priors.is_training_script(script.stem)
+            if self.launches.steps < LIMITS.ready_launch_steps or (not is_incidental and self._goals()):
                 self._launch(script)
         if not above and not self.launches.outcomes and survey.writers:
             for script in self.scripts.around(self.path)[: LIMITS.computed_importers]:
                 self._launch(script)
-        if self.launches.outcomes and survey.writes:
+        if self.launches.outcomes and survey.writes and survey.uses_torch:
             self.launches.pursue(self._goals)
-            self.launches.explore(LIMITS.exploring_steps, self.path)
+            self.launches.explore(self.path)
 
     def _launch(self, script: Path) -> None:
         try:
@@ -121,11 +123,38 @@ class Plan:
             self.goal(statement.lineno)
             for statement in self.survey.writes
             if not any(_reaches(outcome, self.survey, statement) for outcome in outcomes)
+            and self._needs_launch(statement)
         ]
+
+    def _needs_launch(self, statement: ast.stmt) -> bool:
+        """A launch costs far more than a definition on its own, and adds nothing to one that leaves nothing open."""
+        survey, unit = self.survey, self.survey.unit_at(statement.lineno)
+        if not survey.uses_torch or self._is_aside(statement):
+            return False
+        if unit is None or unit in survey.trainers:
+            return True
+        if drives(statement):
+            return is_trained(survey, entries_for(survey, unit)[-1])
+        ran, span = self._run_alone(survey, unit), _span(survey, statement)
+        if any(span & (it.lines.latent | it.lines.contested | it.lines.lasting) for it in ran):
+            return True
+        is_reached = any(span & (it.lines.written | it.lines.lost | it.lines.executed) for it in ran)
+        return bool(ran) and (not is_reached or (builds_writer(statement) and unit.owner is None))
+
+    def _is_aside(self, statement: ast.stmt) -> bool:
+        """An option turns it off in set-up, or after training: loading a checkpoint, say."""
+        turns = (turn for outcome in self.launches.outcomes.values() if outcome.trains for turn in outcome.turns)
+        skipping = [turn for turn in turns if turn.skips(self.path, statement.lineno)]
+        return bool(skipping) and all(turn.is_aside for turn in skipping) and not builds_writer(statement)
 
     def _look_for_excuses(self) -> None:
         """Before a definition is blamed on an assumption, the scripts that only use it are asked too."""
-        if self.callers and any(story.severity == "warning" and _is_assumed(story) for story in self.stories()):
+        assumed = [story for story in self.stories() if story.severity == "warning" and _rests_on(story, "entry")]
+        if self.callers and assumed:
+            # Training may show a helper in another file to be given only data.
+            for path in {line_of(story)[0] for story in assumed if _rests_on(story, "input")} - {self.path}:
+                for script in self.scripts.above(path, [])[:1]:
+                    self._launch(script)
             for script in self.scripts.using(self.path, list(self.survey.units))[: LIMITS.using_scripts]:
                 self._launch(script)
             if self.survey.is_script and not any(entry.path == self.path for entry in self.launches.outcomes):
@@ -238,8 +267,8 @@ def _may_compute(statement: ast.stmt) -> bool:
     return isinstance(statement, (ast.Assign, ast.AugAssign, ast.AnnAssign, ast.Return))
 
 
-def _is_assumed(story: Story) -> bool:
-    return any(assumption.kind == "entry" for assumption in story.assumptions)
+def _rests_on(story: Story, kind: str) -> bool:
+    return any(assumption.kind == kind for assumption in story.assumptions)
 
 
 def _unsettled(outcomes: list[Outcome], lines: set[Line], findings: bool = True) -> set[Line]:

@@ -43,7 +43,7 @@ class Question:
             plan.launches.start(plan.path)
         plan.launches.pursue(lambda: [] if self._launches() else [plan.goal(line)])
         if self._launches():
-            plan.launches.explore(LIMITS.questioning_steps, plan.path)
+            plan.launches.vary(LIMITS.questioning_steps, plan.path)
 
     def entries(self) -> list[Entry]:
         """The runs that get to the line: launches, or else its definition on its own."""

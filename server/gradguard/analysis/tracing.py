@@ -20,7 +20,6 @@ from gradguard.autograd.tensors import Operand, Tensor
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.conditions import TRUE, Cond
 from gradguard.interpreter.evaluation import Interpreter
-from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.modules import Module
 from gradguard.interpreter.objects import Instance
@@ -31,9 +30,9 @@ from gradguard.libraries.pytorch.modules import is_module
 from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.shapes import Pieces
 from gradguard.libraries.pytorch.tensors import TensorValue
+from gradguard.stories.peeking import MEASURES, free_names, peek
 
-# These ask nothing of a tensor's elements, and those ask which tensor it is.
-_MEASURES = frozenset({"shape", "size", "ndim", "dim", "numel", "dtype", "device"})
+# These ask which tensor it is.
 _IDENTIFIES = frozenset({"grad", "retain_grad", "register_hook", "is_leaf", "requires_grad_", "data_ptr"})
 _RESHAPES = frozenset({"unsqueeze_", "squeeze_", "transpose_", "t_", "swapaxes_", "swapdims_", "resize_", "resize_as_"})
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -117,11 +116,11 @@ class Tracing(Interpreter):
     def _note_skipped(self, statement: ast.stmt) -> None:
         """Another flag, or other data, may run what this run did not."""
         if statement not in self._unread:
-            self._unread[statement] = [node for node in _free_names(statement) if node not in self._claimed]
+            self._unread[statement] = [node for node in free_names(statement) if node not in self._claimed]
             self._claimed.update(self._unread[statement])
         unread = self._unread[statement] = [node for node in self._unread[statement] if node not in self.readings]
         for node in unread:
-            if (value := _peek(self.frame, node)) is not None:
+            if (value := peek(self.frame, node)) is not None:
                 self.skipped[node].update((tensor, None) for _, tensor in _tensors(self._held(value, objects=False)))
 
     def _reading(self, readings: dict[ast.AST, Reading], node: ast.AST) -> Reading:
@@ -136,7 +135,7 @@ class Tracing(Interpreter):
             for _, tensor in operand:
                 if tensor.base.needs:
                     self.readers[tensor].add(node)
-        if attribute in _MEASURES:
+        if attribute in MEASURES:
             operand = [found for found in operand if _was_reshaped(found[1])]
         reading.had_graph |= any(tensor.base.needs and not tensor.base.leaf for _, tensor in operand)
         self._mix(reading, operand)
@@ -196,32 +195,3 @@ def _tensors(held: Iterable[tuple[Cond, Value]]) -> Operand:
 
 def _was_reshaped(tensor: Tensor) -> bool:
     return any(write.action.operation in _RESHAPES for write in tensor.memory.writes)
-
-
-def _free_names(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[ast.expr]:
-    """The names, with their attributes, that code would read from the scope that it stands in."""
-    root = node
-    while isinstance(root, ast.Attribute):
-        root = root.value
-    if isinstance(root, ast.Name) and isinstance(node, ast.Name | ast.Attribute):
-        if isinstance(node.ctx, ast.Load) and root.id not in local and getattr(node, "attr", "") not in _MEASURES:
-            yield node
-        return
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-        inside = list(ast.walk(node))
-        stored = {each.id for each in inside if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
-        declared = {name for each in inside if isinstance(each, ast.Global | ast.Nonlocal) for name in each.names}
-        local |= (stored | {each.arg for each in inside if isinstance(each, ast.arg)}) - declared
-    for child in ast.iter_child_nodes(node):
-        yield from _free_names(child, local)
-
-
-def _peek(frame: Frame | None, node: ast.expr) -> Value | None:
-    """What a name holds, without running anything. A tensor or a container stands for its attributes."""
-    if isinstance(node, ast.Attribute):
-        owner = _peek(frame, node.value)
-        return owner.attributes.get(node.attr) if isinstance(owner, Instance) else owner
-    name = getattr(node, "id", "")
-    while frame is not None and name not in frame.names:
-        frame = frame.parent
-    return frame.names[name] if frame else None

@@ -206,5 +206,6 @@ class Workspace:
         return finding_for(story, where)
 
 
-def _weight(story: Story) -> tuple[int, bool, int]:
-    return SEVERITIES.index(story.severity), story.rule == "argument-write", len(story.assumptions)
+def _weight(story: Story) -> tuple[int, bool, int, int]:
+    rank = SEVERITIES.index(story.severity)
+    return rank, story.rule == "argument-write", len(story.assumptions), len(story.launch or "")

@@ -51,6 +51,7 @@ class Tape:
         self.hazards: list[Hazard] = []
         self.exposures: list[Exposure] = []
         self.put_off: dict[Memory, list[Callable[[Write], None]]] = {}  # each backward's checks of imagined writes
+        self.changes = 0  # counts what a later backward could meet: new nodes, and writes to what is saved or trained
         self.contested = False  # something that was saved has been written
         self.digest: Digest | None = None
         self.packs: Callable[[Tensor], Operand] | None = None  # what saved-tensor hooks keep of a tensor
@@ -90,6 +91,7 @@ class Tape:
         if base is not tensor and base.needs:
             return
         tensor.base, tensor.restriction = tensor, None
+        self.changes += 1
         if tensor.node is None or tensor.node.owner is None:
             tensor.node = Node(tensor.site, tensor.born, "leaf", TRUE, [])
             tensor.node.owner = tensor
@@ -126,6 +128,7 @@ class Tape:
                 if tensor.restriction:
                     self._check_rebased(cond, tensor, tensor.restriction)
         when = self.simplified(logic.both(needs, enabled))
+        self.changes += when != FALSE
         return Node(self.position.here(), self.tick(), operation, when, edges) if when else None
 
     def attach(self, tensor: Tensor, node: Node | None) -> None:
@@ -175,6 +178,7 @@ class Tape:
             if self.digest:
                 self.digest.recorded(write, node)
             self.contested |= bool(tensor.memory.saves)
+            self.changes += bool(tensor.memory.saves or tensor.base.needs)
             for linked, other in tensor.memory.mirror:
                 unseen = replace(write, action=replace(action, uncounted="data"), cond=logic.both(cond, linked))
                 other.memory.writes.append(unseen)

@@ -42,7 +42,8 @@ def test(m: Machine, node: ast.expr, then: Iterable[ast.AST] = (), otherwise: It
     if cond > TRUE:
         m.tests.append((m.here(), cond))
     elif len(m.options_read) > read:
-        m.forks.append(Fork(m.here(), frozenset(m.options_read[read:]), tuple(otherwise if cond else then)))
+        taken, skipped = (then, otherwise) if cond else (otherwise, then)
+        m.forks.append(Fork(m.here(), frozenset(m.options_read[read:]), tuple(skipped), taken=tuple(taken)))
     return cond
 
 

@@ -76,6 +76,7 @@ class Fork(NamedTuple):
     options: frozenset[str]
     skipped: tuple[ast.AST, ...]  # the code that did not run because of it
     keys: tuple[str, ...] = ()  # the table's other keys
+    taken: tuple[ast.AST, ...] = ()  # the code that ran instead
 
 
 class Binding(NamedTuple):

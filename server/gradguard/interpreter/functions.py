@@ -87,8 +87,8 @@ class Function(Value):
             m.libraries.note_call(m, frame)
         if module.outline.is_generator(self.node):
             return Generator(self, frame)
-        path, handlers, progress = m.path, len(m.handlers), m.libraries.training_progress()
-        frame.toll = progress, m.logic.folds
+        path, handlers, effects = m.path, len(m.handlers), m.libraries.effects()
+        frame.toll = m.libraries.training_progress(), m.logic.folds
         try:
             result = self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
         except (Abandoned, RecursionError) as abandoned:
@@ -98,7 +98,9 @@ class Function(Value):
             m.recover(path, handlers)
             return self._unfollowed(m, args)
         # Once training is under way, a long call that did nothing for it, such as an evaluation, has shown all it can.
-        if m.steps - frame.started > LIMITS.idle_steps and m.milestones and progress == m.libraries.training_progress():
+        cost = m.steps - frame.started
+        is_idle = cost > m.idle_steps and m.milestones and effects == m.libraries.effects()
+        if is_idle and (cost > LIMITS.patient_idle_steps or not m.libraries.holds_tensor(m, result)):
             m.idle_calls.add(call)
         return result
 

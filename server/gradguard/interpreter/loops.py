@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.frames import Pass
+from gradguard.interpreter.outline import nested_statements
 from gradguard.interpreter.scopes import assign
 from gradguard.interpreter.values import LONG, Series, Value
 from gradguard.limits import LIMITS
@@ -45,39 +46,93 @@ def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
         m.loop_pass, m.node = outer, node
 
 
+class _Effort:
+    """What a loop has cost and done so far."""
+
+    def __init__(self, m: Machine) -> None:
+        self.m, self.node, self.started, self.statements = m, m.node, m.steps, len(m.executed)
+        self.milestones, self.effects = m.milestones, m.libraries.effects()
+        self.is_inner, self.is_repeated = m.loop_pass is not None, m.node in m.rehearsed
+
+    @property
+    def steps(self) -> int:
+        return self.m.steps - self.started
+
+    @property
+    def trains(self) -> bool:
+        return self.m.milestones != self.milestones
+
+    @property
+    def is_costly(self) -> bool:
+        return self.steps > LIMITS.costly_steps
+
+    @property
+    def is_idle(self) -> bool:
+        return self.steps > self.m.idle_steps and self.m.libraries.effects() == self.effects
+
+    def has_shown_all(self) -> bool:
+        """It only evaluates, or it is a later epoch that runs nothing that the earlier one did not."""
+        m = self.m
+        if self.is_idle and m.libraries.records_nothing():
+            m.gap("limit", "a costly loop that records no graph runs once")
+            return True
+        return self.is_repeated and self.trains and len(m.executed) == self.statements
+
+    def finish(self) -> None:
+        if self.trains and self.is_costly:
+            self.m.rehearsed.add(self.node)
+
+
 def _indices(m: Machine, series: Series, breadth: int) -> Iterator[int]:
-    length, started, milestones, node = series.length, m.steps, m.milestones, m.node
-    is_inner = m.loop_pass is not None
+    length = series.length
     if series.marks is not None:
-        for index in series.marks:
-            if m.steps - started >= LIMITS.loop_steps and index < length - 1:
-                m.gap("limit", "a costly loop skips to its last item")
-                yield from series.marks[-1:] if series.marks[-1] == length - 1 else ()
-                return
-            yield index
+        yield from _marked(m, series.marks, length)
     elif length <= 1 or m.expected_length == length:
         yield from range(length)
-    elif length <= m.short_loop and breadth <= LIMITS.breadth:
-        for index in range(length):
-            is_costly = m.milestones != milestones and m.steps - started > LIMITS.costly_steps
-            if index == length - 1 or not is_costly:
-                yield index
     else:
+        effort, is_short = _Effort(m), length <= m.short_loop and breadth <= LIMITS.breadth
         yield 0
         if breadth > LIMITS.one_pass_breadth:
             m.gap("limit", "a loop that is nested deep in others runs once")
+        elif not effort.has_shown_all():
+            yield from _middle(m, effort, length, breadth, is_short)
+            yield length - 1
+            effort.finish()
+
+
+def _marked(m: Machine, marks: list[int], length: int) -> Iterator[int]:
+    if len(marks) <= LIMITS.short_loop:
+        yield from marks
+        return
+    effort = _Effort(m)
+    for index in marks:
+        is_idle = m.milestones and effort.is_idle and _has_run_whole(m, effort.node)
+        if (is_idle or effort.steps >= LIMITS.loop_steps) and index < length - 1:
+            m.gap("limit", "a costly loop skips to its last item")
+            yield from marks[-1:] if marks[-1] == length - 1 else ()
             return
-        # A loop that counts up to its first backward gets there pass by pass.
-        index = 1
-        while index < min(m.short_loop, length - 2) and m.milestones == milestones and _waits(m, node, breadth):
-            yield index
-            index += 1
-        # A third pass shows what takes three steps to go wrong. With a large model, two epochs of two show that too.
-        is_nested = is_inner or m.milestones - milestones > _MILESTONES_OF_A_PASS
-        is_costly = m.steps - started > LIMITS.costly_steps and (is_nested or m.milestones == milestones)
-        if length > 2 and not is_costly and (m.milestones != milestones or _is_periodic(m, node)):
-            yield length - 2
-        yield length - 1
+        yield index
+
+
+def _middle(m: Machine, effort: _Effort, length: int, breadth: int, is_short: bool) -> Iterator[int]:
+    if is_short:
+        yield from (index for index in range(1, length - 1) if not (effort.trains and effort.is_costly))
+        return
+    # A loop that counts up to its first backward gets there pass by pass.
+    index = 1
+    while index < min(m.short_loop, length - 2) and not effort.trains and _waits(m, effort.node, breadth):
+        yield index
+        index += 1
+    # A third pass shows what takes three steps to go wrong. With a large model, the next epoch shows that too.
+    is_nested = effort.is_inner or m.milestones - effort.milestones > _MILESTONES_OF_A_PASS
+    is_costly = effort.is_costly and (is_nested or not effort.trains)
+    if length > 2 and not is_costly and (effort.trains or _is_periodic(m, effort.node)):
+        yield length - 2
+
+
+def _has_run_whole(m: Machine, loop: ast.AST) -> bool:
+    """No later item could take a branch that is new."""
+    return not isinstance(loop, ast.stmt) or all(statement in m.executed for statement in nested_statements(loop))
 
 
 def _waits(m: Machine, loop: ast.AST, breadth: int) -> bool:
@@ -130,14 +185,13 @@ def execute_for(m: Machine, node: ast.For | ast.AsyncFor) -> None:
 
 def execute_while(m: Machine, node: ast.While) -> None:
     def run(body: Callable[[], None]) -> None:
-        outer, started, milestones, logic = m.loop_pass, m.steps, m.milestones, m.logic
+        m.node = node
+        outer, started, logic, effort = m.loop_pass, m.steps, m.logic, _Effort(m)
         breadth = (outer.breadth if outer else 1) * 3
         endless = isinstance(node.test, ast.Constant)
         finished, counted, sampled = FALSE, 0, 0
         try:
-            while m.path and sampled < (
-                3 if m.milestones != milestones and m.steps - started < 4 * LIMITS.costly_steps else 2
-            ):
+            while m.path and sampled < (3 if effort.trains and effort.steps < 4 * LIMITS.costly_steps else 2):
                 m.loop_pass = outer
                 test = logic.both(m.path, m.evaluate(node.test).truth(m))
                 if not test:
@@ -148,7 +202,7 @@ def execute_while(m: Machine, node: ast.While) -> None:
                 exact = (
                     test == m.path and not (endless or sampled) and counted < m.short_loop and breadth <= LIMITS.breadth
                 )
-                exact = exact and (m.milestones == milestones or m.steps - started <= LIMITS.costly_steps)
+                exact = exact and not (effort.is_costly and (effort.trains or effort.is_idle))
                 if exact:
                     counted += 1
                 else:
@@ -158,8 +212,9 @@ def execute_while(m: Machine, node: ast.While) -> None:
                 weight = LONG - 2 if not exact and sampled == (1 if counted else 2) else 1
                 m.loop_pass = Pass(node, started, weight, outer, breadth, assumed=bool(finished))
                 body()
-                if breadth > LIMITS.one_pass_breadth:
+                if breadth > LIMITS.one_pass_breadth or (counted + sampled == 1 and effort.has_shown_all()):
                     break
+            effort.finish()
         finally:
             m.loop_pass = outer
         m.join(finished)

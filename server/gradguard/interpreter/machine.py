@@ -91,7 +91,18 @@ class Libraries(Protocol):
     def training_progress(self) -> int:
         """The same, only for what bears on a backward."""
 
+    def effects(self) -> int:
+        """Moves with `training_progress`, and when anything changes that a later backward could meet."""
+
+    def note_replaced(self, m: Machine, old: Value) -> None:
+        """An object's attribute no longer holds this."""
+
     def holds_graph(self, m: Machine, values: Iterable[Value]) -> bool: ...
+
+    def holds_tensor(self, m: Machine, value: Value) -> bool: ...
+
+    def records_nothing(self) -> bool:
+        """Whether the code that runs now builds no graph."""
 
     def default_modes(self) -> AbstractContextManager[None]:
         """The modes in which a module's top level runs."""
@@ -103,7 +114,7 @@ class Machine(ABC):
         self.poll: Callable[[], None] = lambda: None
         self.in_project: Callable[[Location], bool] = lambda location: True
         self.short_loop = LIMITS.short_loop
-        self.side_call_steps = LIMITS.side_call_steps
+        self.side_call_steps, self.idle_steps = LIMITS.side_call_steps, LIMITS.idle_steps
         logic.on_fold = lambda: self.gap("limit", "too many conditions hold together")
 
         # The program's modules.
@@ -133,6 +144,7 @@ class Machine(ABC):
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
         self.runaways = 0  # calls that were given up for their cost
         self.idle_calls: set[Hashable] = set()  # functions, each with a call of it, that are not followed again
+        self.rehearsed: set[ast.AST] = set()  # costly training loops that have made several passes
         self._side_call: SideCall | None = None
         self._abandoned: set[Hashable] = set()
         self._next_poll = self._charged = self._folds_forgiven = 0

@@ -238,6 +238,8 @@ class Instance(Value):
                 if member.setter:
                     member.setter.call(m, Args([self, value]))
                 return
+        elif m.milestones and not isinstance(old, Const):
+            m.libraries.note_replaced(m, old)
         self.attributes[name] = m.stored(value, old or MISSING, self.born)
         if self.payload is not None:
             self.special(m, ATTRIBUTE_SET, Const(name), old or NONE, value)

@@ -121,7 +121,7 @@ def _compare_unknown(m: Machine, operator: str, left: Unknown, right: Value) -> 
 def _compare_constants(m: Machine, operator: str, left: Const, right: Const) -> Cond:
     if isinstance(right, Sample) and not isinstance(left, Sample):
         operator, left, right = COMPARISONS[operator], right, left
-    if isinstance(left, Sample) and type(right) is Const and (limit := integer(right)) is not None:
+    if isinstance(left, Sample) and not isinstance(right, Sample) and (limit := integer(right)) is not None:
         # In order, an assumed length is only taken to be more than two.
         if left.assumed and left.value > LONG // 2 and limit > (FEW if operator == "eq" else 2):
             return _compare_unknown(m, operator, left.phase, right)

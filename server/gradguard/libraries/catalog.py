@@ -134,6 +134,18 @@ class Catalog:
         tape = self.torch.tape
         return len(tape.saves) + len(tape.backwards) + self.torch.modules_built
 
+    def effects(self) -> int:
+        return self.training_progress() + self.torch.tape.changes
+
+    def note_replaced(self, m: Machine, old: Value) -> None:
+        self.torch.tape.changes += any(tensor.base.needs for _, tensor in tensors_in(m, old, 1))
+
+    def holds_tensor(self, m: Machine, value: Value) -> bool:
+        return bool(tensors_in(m, value, 2))
+
+    def records_nothing(self) -> bool:
+        return not self.torch.tape.grad_enabled
+
     def holds_graph(self, m: Machine, values: Iterable[Value]) -> bool:
         return bool(self.torch.tape.grad_enabled) and any(t.base.needs for v in values for _, t in tensors_in(m, v, 2))
 

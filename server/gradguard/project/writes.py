@@ -82,6 +82,13 @@ def calls_writer(statement: ast.stmt) -> bool:
     return any(map(_is_writing, header_nodes(statement)))
 
 
+def drives(statement: ast.stmt) -> bool:
+    """Whether it runs a backward or changes weights, whose outcome hangs on the rest of a training step."""
+    if isinstance(statement, FunctionNode):
+        return statement.name == "training_step"
+    return any(isinstance(node, ast.Call) and label_of(node) in _DRIVING for node in header_nodes(statement))
+
+
 def builds_writer(statement: ast.stmt) -> bool:
     """Whether it makes a layer that will write when it is called, rather than writing itself."""
     if isinstance(statement, FunctionNode):

@@ -8,10 +8,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from gradguard.interpreter.choices import options_of
 from gradguard.interpreter.frames import Fork
 from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.objects import Class
+from gradguard.interpreter.outline import nested_statements, root_name
+from gradguard.interpreter.unknowns import label_of
+from gradguard.interpreter.values import Lazy
 from gradguard.libraries.invocation import Alternative, Invocation, invocation_of
+from gradguard.libraries.pytorch.modules import MODULE, is_module
+from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.tensors import tensors_in
 from gradguard.source.text import Place
+from gradguard.stories.peeking import free_names, peek
 from gradguard.stories.spots import place_of, users_site
 
 ANY_VALUE = "<N>"  # on a command line, a value that is not known
@@ -26,6 +35,10 @@ class Turn:
     skipped_lines: tuple[tuple[int, int], ...]
     skipped_names: frozenset[str]  # that the skipped code speaks of
     constants: frozenset[str]  # that the options were compared with
+    shapes_graph: bool  # either way of it handles a graph or builds a layer, before a backward
+    is_aside: bool  # it comes before any graph is built or after the last backward, and skips no backward
+    left_early: bool  # the way that it went returns or the like, and so skipped more
+    would_leave: bool  # the other way does
 
     def skips(self, path: Path, line: int) -> bool:
         return path == self.place.path and any(first <= line <= last for first, last in self.skipped_lines)
@@ -37,10 +50,17 @@ def turns_of(m: Machine) -> tuple[Turn, ...]:
         if alternative.file is None:
             offered[alternative.option].append(alternative)
     found: dict[tuple[ast.AST, frozenset[str]], Turn] = {}
+    last_backward = max((event.site.time for event in tape_of(m).backwards if event.site), default=m.steps)
+    first_save = min((saved.node.site.time for saved in tape_of(m).saves[:1]), default=0)
+    ways: dict[ast.AST, set[object]] = defaultdict(set)  # a test that went both ways leaves nothing to try
+    for fork in m.forks:
+        ways[fork.site.node].add(fork.skipped)
+    for site, _ in m.tests:
+        ways[site.node].update((True, False))
     for fork in m.forks:
         key = fork.site.node, fork.options
         skipped = [node for node in fork.skipped if hasattr(node, "lineno")]
-        if key in found or (site := users_site(fork.site)) is None:
+        if key in found or len(ways[fork.site.node]) > 1 or (site := users_site(fork.site)) is None:
             continue
         outline, constants = fork.site.frame.module.outline, _constants(fork)
         alternatives = [
@@ -48,14 +68,64 @@ def turns_of(m: Machine) -> tuple[Turn, ...]:
             for option in sorted(fork.options)
             for alternative in offered[option] or _spelt(invocation, option, fork, constants)
         ]
+        names = frozenset(name for node in fork.skipped for name in outline.vocabulary(node).names)
         found[key] = Turn(
             place_of(site),
             tuple(alternatives),
             tuple((node.lineno, node.end_lineno) for node in skipped if site is fork.site),  # type: ignore[attr-defined]
-            frozenset(name for node in fork.skipped for name in outline.vocabulary(node).names),
+            names,
             frozenset(constants),
+            bool(alternatives) and fork.site.time <= last_backward and _shapes_graph(m, fork),
+            not first_save <= fork.site.time <= last_backward and names.isdisjoint(("backward", "grad", "step")),
+            any(map(_leaves, fork.taken)),
+            any(map(_leaves, fork.skipped)),
         )
     return tuple(found.values())
+
+
+def _leaves(node: ast.AST) -> bool:
+    is_exit = isinstance(node, ast.Expr) and label_of(node.value) in ("exit", "quit")
+    return is_exit or isinstance(node, (ast.Return, ast.Raise, ast.Break, ast.Continue))
+
+
+def _shapes_graph(m: Machine, fork: Fork) -> bool:
+    if not fork.skipped and not fork.taken:
+        return any(_is_part_of_model(m, fork, node) for node in free_names(fork.site.node))
+    return any(
+        _is_part_of_model(m, fork, node)
+        for code in (*fork.skipped, *(code for code in fork.taken if not _is_for_effect(code)))
+        for part in (nested_statements(code) if isinstance(code, ast.stmt) else [code])
+        if not isinstance(part, ast.If) and not _only_reads(fork, part)
+        for node in free_names(part)
+    )
+
+
+def _is_for_effect(code: ast.AST) -> bool:
+    """Leaving out a call of a function, such as clipping, breaks nothing. A method may have cut a graph."""
+    return isinstance(code, ast.Expr) and root_name(code.value) in ("torch", "nn")
+
+
+def _only_reads(fork: Fork, code: ast.AST) -> bool:
+    """It logs a number, or saves or loads a checkpoint."""
+    calls = fork.site.frame.module.outline.vocabulary(code).calls
+    return not hasattr(code, "body") and not calls.isdisjoint(("item", "print", "state_dict", "load_state_dict"))
+
+
+def _is_part_of_model(m: Machine, fork: Fork, node: ast.expr) -> bool:
+    value = peek(fork.site.frame, node)
+    if isinstance(value, Lazy) or value is None:  # an import, or a global that was not read
+        return "nn" in (root_name(node), label_of(getattr(node, "value", node))) or _names_module_class(fork, node)
+    return any(
+        is_module(option)
+        or (isinstance(option, Class) and MODULE in option.mro)
+        or any(tensor.base.needs for _, tensor in tensors_in(m, option, 1))
+        for _, option in options_of(value)
+    )
+
+
+def _names_module_class(fork: Fork, node: ast.expr) -> bool:
+    definitions = (inner for _, inner in fork.site.frame.module.outline.binders.get(root_name(node), ()))
+    return any(getattr(member, "name", "") == "forward" for it in definitions for member in getattr(it, "body", ()))
 
 
 def _constants(fork: Fork) -> list[str]:

@@ -25,6 +25,7 @@ class Lines:
     written: set[Line] = field(default_factory=set)  # writes to tensors
     latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
+    lasting: set[Line] = field(default_factory=set)  # writes to weights, buffers and other state
     without_grad: set[Line] = field(default_factory=set)
     lost: set[Line] = field(default_factory=set)  # writes to what is not known
     settled: set[Line] = field(default_factory=set)  # backwards, and writes whose consequences the run has seen
@@ -41,10 +42,10 @@ def lines_written(write: Write) -> list[Line]:
     return [line, *filter(None, [line_of(action.builder), line_of(action.flag)])] if line else []
 
 
-def record_lines(m: Machine, with_statements: bool, assumes_inference: bool, last_whole_backward: int) -> Lines:
+def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) -> Lines:
     tape, lines = tape_of(m), Lines()
     lines.visited = {(module.outline.source.path, getattr(node, "lineno", 0)) for node, module in m.visited.items()}
-    for statement, module in m.executed.items() if with_statements else ():
+    for statement, module in m.executed.items():
         if module.outline.origin == "project":
             path = module.outline.source.path
             lines.executed.update((path, line) for line in _own_lines(statement))
@@ -60,6 +61,8 @@ def record_lines(m: Machine, with_statements: bool, assumes_inference: bool, las
         (lines.lost if is_lost else lines.written).update(at)
         if not write.grad_enabled and not assumes_inference:
             lines.without_grad.update(at)
+        if origin.relation in ("parameter", "buffer") or _is_in_set_up(origin.site):
+            lines.lasting.update(at)
         if is_contested:
             lines.contested.update(at)
         # A caller may pass the layer whose result was lost.
@@ -74,6 +77,11 @@ def record_lines(m: Machine, with_statements: bool, assumes_inference: bool, las
             lines.latent.update([line] if isinstance(value, Input) or value.sources else [])
     lines.settled.update(filter(None, (line_of(event.site) for event in tape.backwards if event.has_graph)))
     return lines
+
+
+def _is_in_set_up(site: Site) -> bool:
+    function = site.frame.function
+    return function is None or function.name == "__init__"
 
 
 def _own_lines(statement: ast.stmt) -> range:
