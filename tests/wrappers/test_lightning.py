@@ -255,7 +255,7 @@ PROGRAMS = {
             def forward(self, x):
                 y = self.first(x).tanh()
                 if self.hparams.shift:
-                    y += 1
+                    y += 1  # warning: saved-modified
                 if self.hparams["halve"]:
                     y /= 2  # error: saved-modified
                 return y

@@ -60,7 +60,7 @@ PROGRAMS = {
         parser = ArgumentParser()
         group = parser.add_mutually_exclusive_group()
         group.add_argument("--cut", dest="cut", action="store_true")
-        group.add_argument("--no-cut", dest="cut", action="store_false")
+        group.add_argument("--quiet", action="store_true")
         parser.set_defaults(cut=True)
         args, _ = parser.parse_known_args()
         state = torch.zeros(2, 3)

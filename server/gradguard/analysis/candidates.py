@@ -8,6 +8,8 @@ from pathlib import Path
 
 from gradguard.analysis.entries import Entry
 from gradguard.interpreter.outline import nested_statements
+from gradguard.interpreter.unknowns import label_of
+from gradguard.libraries import priors
 from gradguard.limits import LIMITS
 from gradguard.project.imports import ImportIndex
 from gradguard.project.survey import Survey, Unit
@@ -71,6 +73,12 @@ class Candidates:
             del level[LIMITS.callers_per_file :]
         return {name: distance for name, distance in found.items() if name not in RUN_WITH_CLASS}
 
+    def is_part(self, survey: Survey, unit: Unit) -> bool:
+        """Whether another module uses this one, by itself or through a factory."""
+        users = [user for user in self._users(survey, unit) if user[1].top is not unit.top]
+        users += [outer for inner in users if inner[1].owner is None for outer in self._users(*inner)]
+        return any("forward" in user.top.methods for _, user in users if user.top is not unit.top)
+
     def _users(self, survey: Survey, unit: Unit) -> Iterator[Definition]:
         name = unit.top.name if unit.name in RUN_WITH_CLASS else unit.name
         yield from ((survey, user) for user in survey.mentioning(name) if user is not unit)
@@ -106,4 +114,4 @@ def _is_called_by_class(survey: Survey, unit: Unit) -> bool:
 def _asks_for_mode(forward: Unit) -> bool:
     statements = (node for statement in forward.node.body for node in nested_statements(statement))
     tests = (node for statement in statements if isinstance(statement, ast.If) for node in ast.walk(statement.test))
-    return any(isinstance(node, ast.Attribute) and node.attr == "training" for node in tests)
+    return any(label_of(node) == "training" or priors.serves_generation(label_of(node)) for node in tests)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, cache
 import os
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import reduce
+from functools import cache, lru_cache, reduce
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from gradguard.analysis.verdict import line_of
 from gradguard.interpreter.outline import folded
 from gradguard.libraries import priors
 from gradguard.libraries.invocation import Alternative
+from gradguard.libraries.python.process import is_placeholder
 from gradguard.limits import LIMITS
 from gradguard.project.scripts import Scripts
 from gradguard.source.launch import Launch
@@ -50,7 +51,9 @@ def entry_of(launch: Launch) -> Entry:
 
 
 def varied(entry: Entry, alternative: Alternative) -> Entry:
-    return entry._replace(arguments=entry.arguments + alternative.arguments, is_guessed=True)
+    first, size = alternative.arguments[0], len(alternative.arguments)
+    kept = (it for it in _options(entry.arguments) if not (it[0] == first and len(it) == size and first[0] == "-"))
+    return entry._replace(arguments=(*chain(*kept), *alternative.arguments), is_guessed=True)
 
 
 class LaunchSearch:
@@ -82,10 +85,11 @@ class LaunchSearch:
         """A script may need arguments to train at all: a configuration, a subcommand, a model's name."""
         for _ in range(LIMITS.starting_launches):
             own = [outcome for entry, outcome in self.outcomes.items() if entry.path == script]
-            if any(outcome.trains for outcome in own):
+            may_train = priors.is_training_script(script.stem) or any(it.ran_with_grad or it.stopped for it in own)
+            if any(outcome.trains for outcome in own) or not may_train:
                 return
             entries = (entry for outcome in own[:2] for entry in self._ways_on(outcome))
-            ranked = sorted(self._untried(entries), key=lambda entry: not priors.launches_training(entry.arguments))
+            ranked = sorted(self._untried(entries), key=_promise)
             if not ranked:
                 return
             # Launches that are written down side by side differ little, so each try takes another kind.
@@ -185,9 +189,9 @@ class LaunchSearch:
             for turn in outcome.turns:
                 if (distance := _distance(turn, goals, names)) is not None:
                     wanted.update((folded(word), distance + 1) for word in turn.constants if folded(word) not in wanted)
-                    entries = (varied(outcome.entry, it) for it in turn.alternatives)
-                    for entry in self._untried(entries):
-                        yield _Lead(distance, (turn.place, entry.arguments[len(outcome.entry.arguments) :]), entry)
+                    for alternative in turn.alternatives:
+                        if self._is_new(entry := varied(outcome.entry, alternative)):
+                            yield _Lead(distance, (turn.place, alternative), entry)
         # A word that every launch so far has held selects nothing.
         common = frozenset.intersection(*(self._words(outcome.entry) for outcome in outcomes)) if outcomes else ()
         for word in common:
@@ -229,6 +233,11 @@ def _distance(turn: Turn, goals: list[Goal], names: dict[str, int]) -> int | Non
     if turn.left_early and any(turn.place.path == goal.path for goal in before):
         return 2
     return min((2 * names[name] + 1 for name in turn.skipped_names & names.keys()), default=None)
+
+
+def _promise(entry: Entry) -> tuple[bool, bool]:
+    """Lowest for a launch that trains, and has no blanks that its reader was to fill in."""
+    return not priors.launches_training(entry.arguments), any(map(is_placeholder, entry.arguments))
 
 
 def _alarms(outcome: Outcome) -> set[Line]:

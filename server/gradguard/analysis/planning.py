@@ -20,6 +20,7 @@ from gradguard.analysis.outcomes import Outcome, Outcomes
 from gradguard.analysis.verdict import line_of, verdict
 from gradguard.interpreter.outline import FunctionNode, nested_statements
 from gradguard.libraries import priors
+from gradguard.libraries.pytorch.callers import Calls
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.scripts import Scripts
@@ -80,11 +81,11 @@ class Plan:
 
     def goal(self, line: int) -> Goal:
         unit = self.survey.unit_at(line)
-        return (
-            Goal(self.path, line, unit.lines, self._names_leading_to(unit))
-            if unit
-            else Goal(self.path, line, range(0), {})
-        )
+        if unit is None:
+            return Goal(self.path, line, range(0), {})
+        first = self.path, unit.node.lineno
+        is_entered = any(it.trains and first in it.lines.visited for it in self.launches.outcomes.values())
+        return Goal(self.path, line, unit.lines, {} if is_entered else self._names_leading_to(unit))
 
     def _run_launches(self) -> None:
         survey = self.survey
@@ -102,7 +103,7 @@ class Plan:
             is_incidental = is_trained_by_one and not priors.is_training_script(script.stem)
             if self.launches.steps < LIMITS.ready_launch_steps or (not is_incidental and self._goals()):
                 self._launch(script)
-        if not above and not self.launches.outcomes and survey.writers:
+        if survey.writers and not any(outcome.ran_backward for outcome in self.launches.outcomes.values()):
             for script in self.scripts.around(self.path)[: LIMITS.computed_importers]:
                 self._launch(script)
         if self.launches.outcomes and survey.writes and survey.uses_torch:
@@ -134,7 +135,7 @@ class Plan:
         if unit is None or unit in survey.trainers:
             return True
         if drives(statement):
-            return is_trained(survey, entries_for(survey, unit)[-1])
+            return is_trained(self.files, survey, entries_for(survey, unit)[-1])
         ran, span = self._run_alone(survey, unit), _span(survey, statement)
         if any(span & (it.lines.latent | it.lines.contested | it.lines.lasting) for it in ran):
             return True
@@ -186,9 +187,24 @@ class Plan:
         for entry in entries_for(survey, unit):
             if any((survey.path, unit.node.lineno) in outcome.lines.visited for outcome in ran):
                 break
-            if called := as_called(self.files, survey, unit, entry, self.drivers):
+            peers = self._calls_of_peers(survey, unit) if entry.kind == "class" else []
+            if called := as_called(self.files, survey, unit, entry, self.drivers, peers):
                 ran.append(self.run(called))
         return ran
+
+    def _calls_of_peers(self, survey: Survey, unit: Unit) -> list[Calls]:
+        """A model that no other holds is fed like those beside it that take the same arguments, and were launched."""
+        forward = unit.top.methods.get("forward")
+        if forward is None or not isinstance(forward.node, FunctionNode):
+            return []
+        parameters = tuple(parameter.arg for parameter in forward.node.args.args)
+        peers = [
+            calls
+            for driver in self.drivers
+            for (path, _), calls in driver.calls.items()
+            if calls.as_model == parameters and calls.with_grad and path.parent == survey.path.parent
+        ]
+        return peers if peers and not self.candidates.is_part(survey, forward) else []
 
     def _run_users_in_file(self, method: Unit) -> None:
         """What an object holds is saved by the modules that use it."""
@@ -229,11 +245,13 @@ class Plan:
         return unit.top in self._callers_run
 
 
-def as_called(files: Files, survey: Survey, unit: Unit, entry: Entry, drivers: Sequence[Outcome]) -> Entry | None:
+def as_called(
+    files: Files, survey: Survey, unit: Unit, entry: Entry, drivers: Sequence[Outcome], peers: Sequence[Calls] = ()
+) -> Entry | None:
     """Callers in view decide what needs grad. None if the definition is not trained."""
     called = unit.top.methods.get("forward") if entry.kind == "class" else unit
     line = (survey.path, called.node.lineno) if called else None
-    seen = [driver.calls[line] for driver in drivers if line in driver.calls]
+    seen = [driver.calls[line] for driver in drivers if line in driver.calls] or peers
     with_grad = [calls.plain for calls in seen if calls.with_grad]
     if (with_grad or not seen or unit.name == "__init__") and is_trained(files, survey, entry):
         return entry._replace(plain=frozenset.intersection(*with_grad)) if with_grad else entry

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from gradguard.interpreter.conditions import FALSE, TRUE
@@ -70,6 +71,12 @@ class _Effort:
     def is_idle(self) -> bool:
         return self.steps > self.m.idle_steps and self.m.libraries.effects() == self.effects
 
+    def repeats_itself(self) -> bool:
+        """Of a short loop: one of a row of like blocks, or of epochs, can stand for those in the middle."""
+        if self.trains:
+            return self.is_costly
+        return self.steps > self.m.idle_steps and _has_run_whole(self.m, self.node)
+
     def has_shown_all(self) -> bool:
         """It only evaluates, or it is a later epoch that runs nothing that the earlier one did not."""
         m = self.m
@@ -116,7 +123,7 @@ def _marked(m: Machine, marks: list[int], length: int) -> Iterator[int]:
 
 def _middle(m: Machine, effort: _Effort, length: int, breadth: int, is_short: bool) -> Iterator[int]:
     if is_short:
-        yield from (index for index in range(1, length - 1) if not (effort.trains and effort.is_costly))
+        yield from takewhile(lambda _: not effort.repeats_itself(), range(1, length - 1))
         return
     # A loop that counts up to its first backward gets there pass by pass.
     index = 1

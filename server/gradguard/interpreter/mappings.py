@@ -144,7 +144,8 @@ class Mapping(Value):
     def _any(self, m: Machine, key: Unknown) -> Value:
         """A table read with an unknown key gives any of its values."""
         named = [(name, value) for name, (held, value) in self.slots.items() if isinstance(held, Const)]
-        if not named or len(named) > LIMITS.options or self.rest:
+        may_lack_some = self.is_shared and m.deferred and any(value.type_name == "type" for _, value in named)
+        if not named or len(named) > LIMITS.options or self.rest or may_lack_some:
             return key.part(("of", self)).now(m) if not key.plain else m.unknown("a table read with an unknown key")
         options = [(key.equals(m, name, "may", len(named)), value.now(m)) for name, value in named]
         return choose(m, [option for option in options if option[1] is not MISSING] or [(TRUE, m.plain())]).now(m)

@@ -151,6 +151,11 @@ class Module(Value):
             elif reaches_out(top) or self._imports_by_name(top):
                 self.run_once(m, top)
 
+    def scan(self, m: Machine) -> None:
+        """Only the part of that which imports modules by computed names."""
+        for top in filter(self._imports_by_name, self.outline.tree.body):
+            self.run_once(m, top)
+
     def _imports_by_name(self, top: ast.stmt) -> bool:
         """A scan of a folder, which imports each file so that it registers its classes."""
         if (

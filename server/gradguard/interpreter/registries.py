@@ -27,12 +27,18 @@ class Registrar:
         self._asked.add(question)
         self._is_busy, ran = True, False
         try:
-            started = [module.outline.source.path for module in m.initialised]
-            for location in m.loader.mentioning(key, started, list(m.deferred)):
-                if isinstance(module := module_at(m, location), Module):
-                    for top in module.outline.mentioning(key):
-                        if reaches_out(top) or (isinstance(top, ast.ClassDef) and (top.bases or top.keywords)):
-                            ran |= module.run_once(m, top)
+            for module in self._mentioning("import_module") + self._mentioning("__import__(") if m.deferred else ():
+                module.scan(m)
+            for module in self._mentioning(key):
+                for top in module.outline.mentioning(key):
+                    if reaches_out(top) or (isinstance(top, ast.ClassDef) and (top.bases or top.keywords)):
+                        ran |= module.run_once(m, top)
         finally:
             self._is_busy = False
         return ran
+
+    def _mentioning(self, key: str) -> list[Module]:
+        m = self.m
+        started = [module.outline.source.path for module in m.initialised]
+        modules = (module_at(m, location) for location in m.loader.mentioning(key, started, list(m.deferred)))
+        return [module for module in modules if isinstance(module, Module)]

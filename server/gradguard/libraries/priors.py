@@ -80,6 +80,11 @@ def is_carried_state(name: str) -> bool:
     return _has(name, _set("cache cached past")) or words(name)[-1:] == ("state",)
 
 
+def serves_generation(name: str) -> bool:
+    """What `forward` does when it is given this, it does without gradients."""
+    return _has(name, _set("inference"))
+
+
 def holds_class(name: str) -> bool:
     return _has(name, _set("block")) or words(name)[-1:] in [
         (word,) for word in ("layer", "cls", "class", "fn", "type")

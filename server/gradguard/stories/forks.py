@@ -55,8 +55,8 @@ def turns_of(m: Machine) -> tuple[Turn, ...]:
     ways: dict[ast.AST, set[object]] = defaultdict(set)  # a test that went both ways leaves nothing to try
     for fork in m.forks:
         ways[fork.site.node].add(fork.skipped)
-    for site, _ in m.tests:
-        ways[site.node].update((True, False))
+    for tested, _ in m.tests:
+        ways[tested.node].update((True, False))
     for fork in m.forks:
         key = fork.site.node, fork.options
         skipped = [node for node in fork.skipped if hasattr(node, "lineno")]

@@ -214,7 +214,7 @@ def _offer(m: Machine, parameter: Parameter, spelling: Spelling, value: Value, u
     if isinstance(current, bool):
         if all(constant(switched) is current for switched in parameter.switches.values()):
             _offer_opposite(m, parameter, spelling, current)
-    elif current in (None, "") and _NAMES_A_CONFIGURATION.search(parameter.name):
+    elif current in (None, "") and not parameter.is_list and _NAMES_A_CONFIGURATION.search(parameter.name):
         offer_files(m, spelling, "", "", (".yaml", ".yml", ".json", ".toml", ".py"))
 
 

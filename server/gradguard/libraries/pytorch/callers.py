@@ -16,6 +16,7 @@ from gradguard.libraries.pytorch.tensors import tensors_in
 @dataclass
 class Calls:
     plain: frozenset[str]  # the parameters that, with grad on, were only ever given plain data
+    as_model: tuple[str, ...] | None  # its parameters, if it is the `forward` of a module that no other one called
     with_grad: bool = False  # grad mode was on in some call
 
 
@@ -27,10 +28,24 @@ class CallRecord:
         assert frame.function is not None
         calls = self.by_function.get(frame.function.node)
         if calls is None:
-            calls = self.by_function[frame.function.node] = Calls(frozenset(frame.names))
+            calls = self.by_function[frame.function.node] = Calls(frozenset(frame.names), _as_model(frame))
         if m.logic.meets(tape_of(m).grad_enabled, m.path):
             calls.with_grad = True
             calls.plain = frozenset(name for name in calls.plain if _is_plain(m, frame.names[name]))
+
+
+def _as_model(frame: Frame) -> tuple[str, ...] | None:
+    callers, site = [], frame.called_from
+    while site is not None:
+        callers.append(site.frame)
+        site = site.frame.called_from
+    if frame.function is None or not _is_forward(frame) or any(map(_is_forward, callers)):
+        return None
+    return tuple(parameter.arg for parameter in frame.function.node.args.args)
+
+
+def _is_forward(frame: Frame) -> bool:
+    return frame.function is not None and frame.function.name == "forward" and frame.module.outline.origin != "stub"
 
 
 def _is_plain(m: Machine, value: Value) -> bool:

@@ -45,6 +45,8 @@ class TensorValue(Tensor, Value):
             return Bound(code, self)
         if self.extras and name in self.extras:
             return self.extras[name]
+        if self.lost and not is_tensor_method(name) and name[0] != "_" and (mistaken := self._mistaken()):
+            return mistaken.attribute(m, name)
         unknown = m.unknown(f"`Tensor.{name}`, which is not modelled", sources=(self,))
         unknown.label = name
         return unknown
