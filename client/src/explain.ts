@@ -21,7 +21,7 @@ export async function explainError(server: Server, inTerminal = ""): Promise<voi
   if (markdown) return showPage("PyTorch error", markdown);
   if (markdown === undefined) return;
   const read = Object.keys(texts).join(" or ");
-  const found = read && `There is no PyTorch error about in-place writes or freed graphs in ${read}. `;
+  const found = read && `There is no PyTorch error about in-place writes, freed graphs or missing gradients in ${read}. `;
   void vscode.window.showInformationMessage(`${found}Select or copy the error, then run this command again.`);
 }
 

@@ -86,6 +86,7 @@ class Limits:
 
     # The tape.
     writes_checked: int = 64  # after one save: later ones repeat the story
+    many_steps: int = 10  # in fewer, graphs that are kept and gradients that pile up are only worth a note
 
     # Fixes. Past these, a fix must be right whoever the callers are.
     trial_launches: int = 12  # besides those that a check runs: scripts that only evaluate, and other flags

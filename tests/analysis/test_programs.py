@@ -3,6 +3,7 @@
 import importlib
 import sys
 import warnings
+from dataclasses import replace
 
 import pytest
 import torch
@@ -29,13 +30,17 @@ def test_gradguard_reports_what_is_marked(program, tmp_path):
     def at(place):
         return place.path.relative_to(tmp_path).as_posix(), place.line
 
-    found = {(*at(f.place), f.severity, f.rule): f for report in reports for f in report.findings}
+    # Programs about other faults do not bother with `zero_grad` or `item`.
+    ignored = () if program.name.startswith("gradients:") else ("lost-gradient", "graph-leak")
+    findings = [f for report in reports for f in report.findings if f.rule not in ignored]
+    found = {(*at(f.place), f.severity, f.rule): f for f in findings}
     assert sorted(found) == sorted((m.file, m.line, m.severity, m.rule) for m in program.marks)
     assert program.related <= {(other.role, *at(other.place)) for f in found.values() for other in f.related}
     for mark in program.marks:
         assumptions = found[mark.file, mark.line, mark.severity, mark.rule].story.assumptions
         assert set(mark.assumes) <= {said for a in assumptions for said in (a.kind, f"{a.kind} {a.text}")}
-        assert mark.severity == "information" or bool(assumptions) == (mark.severity == "warning")
+        is_silent = "Shows" in program.notes
+        assert mark.severity == "information" or is_silent or bool(assumptions) == (mark.severity == "warning")
 
 
 @pytest.mark.parametrize("program", [p for p in PROGRAMS if "Not run" not in p.notes], ids=lambda p: p.name)
@@ -45,20 +50,23 @@ def test_pytorch_confirms_the_marks(program, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "argv", ["main.py"])
     rules = {kind_of_rule(mark.rule) for mark in program.marks if mark.severity != "information"}
+    if shows := program.notes.get("Shows"):
+        run(replace(program, driver=f"assert bool({shows.strip('`')}) == {bool(program.marks)}"), tmp_path, [])
+        return
     try:
-        verdict, gradients = RUNS, run(program, tmp_path)
+        verdict, gradients = RUNS, run(program, tmp_path, warned := [])
     except Exception as error:
-        if (verdict := kind_of(error)) == UNRELATED:
+        if (verdict := kind_of(error, warned)) == UNRELATED:
             raise
     if verdict == RUNS and "Gradients differ" not in program.notes:
         with torch.autograd.graph.saved_tensors_hooks(lambda tensor: tensor.detach().clone(), lambda tensor: tensor):
-            meant = run(program, tmp_path)
+            meant = run(program, tmp_path, [])
         if not all(torch.allclose(a, b, equal_nan=True) for a, b in zip(gradients, meant, strict=True)):
             verdict = "silent-write"
     assert verdict in (rules or {RUNS} | {kind_of_rule(mark.rule) for mark in program.marks})
 
 
-def run(program, root):
+def run(program, root, warned):
     """The gradients that it leaves on its leaves and modules."""
     torch.set_num_threads(1)
     torch.default_generator.manual_seed(0)
@@ -66,7 +74,8 @@ def run(program, root):
     variables, before = {"__name__": "__main__", "__file__": str(root / "main.py")}, set(sys.modules)
     try:
         with warnings.catch_warnings(), torch.enable_grad():
-            warnings.simplefilter("ignore")
+            warnings.simplefilter("always")
+            warnings.showwarning = lambda *details: warned.append(warnings.WarningMessage(*details))
             exec(compile(program.files["main.py"] + program.driver, "main.py", "exec"), variables)
     finally:
         own = {name.removeprefix("src/").partition("/")[0].removesuffix(".py") for name in program.files}

@@ -17,6 +17,10 @@ def configure(folder, text):
         ('per-file-ignores = {"tests" = ["leaf-write", "saved-modified"]}', [], ["saved.py"]),
         ('ignore = ["leaf-write"]', ["--select", "leaf-write"], ["tests/leaf.py"]),
         ('ignore = ["leaf-write"]', ["--ignore", "saved-modified"], []),
+        ('select = ["leaf-write"]\nextend-select = ["saved-modified"]', [], ["saved.py", "tests/leaf.py"]),
+        ('select = ["leaf-write"]', ["--extend-select", "saved-modified"], ["saved.py", "tests/leaf.py"]),
+        ('ignore = ["leaf-write"]', ["--extend-select", "leaf-write"], ["saved.py", "tests/leaf.py"]),
+        ('extend-select = ["saved-modified"]', ["--select", "leaf-write"], ["tests/leaf.py"]),
     ],
 )
 def test_rules_are_chosen(folder, text, flags, paths):

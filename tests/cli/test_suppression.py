@@ -36,6 +36,7 @@ def test_unused_comments_are_reported_on_request(folder):
         }
     )
     assert folder.findings() == []
+    assert folder.findings("--extend-select", "unused-suppression") == folder.findings("--report-unused")
     # Turning a rule off does not make its comments unused.
     findings = folder.findings("--report-unused", "--ignore", "saved-modified")
     assert {(finding["rule"], finding["severity"]) for finding in findings} == {("unused-suppression", "warning")}

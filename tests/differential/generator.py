@@ -37,7 +37,7 @@ class Writer:
         self.random, self.lines, self.depth, self.count = random, [], 0, 0
         self.variables, self.leaves, self.calls, self.modules, self.optimizers, self.flags = [], [], [], [], [], []
         self.indices, self.nesting = [], 0
-        self.in_function = self.in_loop = self.in_mode = False
+        self.in_function = self.in_loop = self.in_mode = self.in_training = False
         self.write_weight = random.choice([4, 6, 8])
 
     def program(self):
@@ -167,7 +167,8 @@ class Writer:
         return name
 
     def make_optimizers(self):
-        owners = [f"{module}.parameters()" for module in self.modules] + [f"[{leaf}]" for leaf in self.leaves]
+        leaves = [self.pick(words.NO_LEAVES).format(leaf) if self.chance(RISK / 2) else leaf for leaf in self.leaves]
+        owners = [f"{module}.parameters()" for module in self.modules] + [f"[{leaf}]" for leaf in leaves]
         self.random.shuffle(owners)
         while owners and self.chance(0.7) and len(self.optimizers) < 2:
             owned = [owners.pop() for _ in range(self.random.randint(1, len(owners)))]
@@ -383,26 +384,43 @@ class Writer:
 
     def training_loop(self):
         carried = self.define("torch.zeros(4, 4)", "M").name if self.chance(0.5) else None
+        self.emit("total, history = 0, []")
         with self.looping():
-            self.in_loop = False
+            self.in_loop, self.in_training = False, True
             self.round(carried)
+        self.in_training = False
         self.forget_graphs()
 
     def backward(self, retains):
         terms = [self.variable(FLOATS).name + self.pick([".sum()", ".mean()"]) for _ in range(self.pick([2, 3, 5, 7]))]
         leaf, loss = self.pick(self.leaves), self.name("loss")
-        self.emit(f"{loss} = {' + '.join(terms)} + {leaf}.sum()")
+        if self.chance(0.15):  # with no leaf in it, the loss may have no graph, or may not lead to the leaf
+            terms = terms[: self.pick([1, 2])]
+        else:
+            terms.append(f"{leaf}.sum()")
+        terms = [self.pick(words.CUTS).format(term) if self.chance(RISK) else term for term in terms]
+        self.emit(f"{loss} = {' + '.join(terms)}")
+        if self.chance(RISK / 2):
+            self.emit(f"{loss} = {self.pick(words.CUTS + words.CURED).format(loss)}")
+        if self.in_training and self.chance(0.15):
+            self.emit(self.pick(words.LOGGING).format(loss))
+        if self.chance(RISK / 2):
+            leaf = self.pick(words.NO_LEAVES).format(leaf)
         keeps = [self.pick(["retain_graph=True"] * 5 + ["create_graph=True"])] * retains
         calls = [(f"{loss}.backward", [])] * 7 + [(f"{loss}.backward", [f"inputs=[{leaf}]"])]
         call, arguments = self.pick(
             [*calls, ("torch.autograd.grad", [loss, leaf]), ("torch.autograd.backward", [loss])]
         )
         self.emit(f"{call}({', '.join(arguments + keeps)})")
+        if self.chance(RISK / 2) and call != "torch.autograd.grad":
+            self.emit(f"{self.variable('M').name}.grad.norm()")
 
     def update(self):
         if self.optimizers and self.chance(0.8):
             optimizer = self.pick(self.optimizers)
             step = f"{optimizer}.step()" + f"\n{optimizer}.zero_grad()" * self.chance(0.7)
+            if self.chance(RISK):
+                step = f"{optimizer}.zero_grad()\n{step}"
             if self.chance(0.15):
                 step = f"if {self.test()}:\n    " + step.replace("\n", "\n    ")
             return self.emit(step)

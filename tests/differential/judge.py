@@ -21,6 +21,12 @@ KINDS = {
     "refer to a single memory location": "overlap",
     "functions with out=": "out-argument",
     "nference tensor": "inference-tensor",
+    "does not require grad and does not have a grad_fn": "cut-graph",
+    "can't optimize a non-leaf": "non-leaf",
+    "The .grad attribute of a Tensor that is not a leaf": "non-leaf",
+    "appears to not have been used in the graph": "unused-input",
+    "One of the differentiated Tensors does not require grad": "unused-input",
+    "optimizer got an empty parameter list": "lost-gradient",
 }
 RUNS, UNRELATED = "runs", "unrelated"
 DISAGREEMENTS = ("internal-error", "false-error", "missed", "false-warning", "found-as-another-rule")
@@ -28,8 +34,16 @@ OTHER_PATHS = 12
 _ENVIRONMENT = Environment()
 
 
-def kind_of(error):
-    return next((kind for text, kind in KINDS.items() if text in str(error)), UNRELATED)
+def kind_of(error, warned=()):
+    """For the `.grad` of a tensor that is no leaf PyTorch only warns. Python then fails on the None."""
+    said = str(warned[-1].message if warned and "NoneType" in str(error) else error)
+    return next((kind for text, kind in KINDS.items() if text in said), UNRELATED)
+
+
+def raises_nothing(finding):
+    """PyTorch cannot judge these by running the program, so they are neither finds nor false alarms."""
+    breach = finding.story and finding.story.breach
+    return finding.rule == "silent-write" or bool(breach and breach.effect != "raises")
 
 
 def kind_of_rule(rule):
@@ -42,11 +56,11 @@ def torch_verdict(program, **variables):
     torch.set_num_threads(1)
     torch.default_generator.manual_seed(0)
     try:
-        with warnings.catch_warnings(), torch.enable_grad():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(record=True) as warned, torch.enable_grad():
+            warnings.simplefilter("always")
             exec(compile(program, "main.py", "exec"), {"__name__": "__main__", **variables})
     except Exception as error:
-        return kind_of(error), f"{type(error).__name__}: {error}".partition("\n")[0]
+        return kind_of(error, warned), f"{type(error).__name__}: {error}".partition("\n")[0]
     return RUNS, ""
 
 
@@ -81,12 +95,11 @@ class Comparison:
 
 
 def compare(text):
-    """`silent-write` is left out: PyTorch raises nothing for it, so it is neither a find nor a false alarm."""
     kind, message = torch_verdict(text)
     if kind == UNRELATED:
         return Comparison(kind, message, "discarded")
     report = analyse(text)
-    findings = tuple(finding for finding in report.findings if finding.rule != "silent-write")
+    findings = tuple(finding for finding in report.findings if not raises_nothing(finding))
     alarms = [finding for finding in findings if finding.severity != "information"]
     if crash := next((run.internal_error for run in report.runs if run.internal_error), None):
         return Comparison(kind, crash, "internal-error", findings)

@@ -3,9 +3,10 @@
 import ast
 import re
 
+from tests.differential.generator import HEADER
 from tests.differential.judge import compare, torch_verdict
 
-IMPORTS = 3
+IMPORTS = HEADER.count("import ")
 _SECOND_NAME = re.compile(r"^ *(\w+) = ([a-z]\w*)$", re.MULTILINE)
 
 

@@ -23,7 +23,7 @@ def with_outcome(sample, outcome):
 def test_about_half_of_the_programs_fail_and_in_several_ways(sample):
     kinds = Counter(comparison.kind for _, comparison in sample)
     assert 0.35 * PROGRAMS < kinds[RUNS] < 0.65 * PROGRAMS
-    assert {"saved-modified", "freed-graph", "leaf-write", "forbidden-view"} <= set(kinds)
+    assert {"saved-modified", "freed-graph", "leaf-write", "forbidden-view", "cut-graph", "unused-input"} <= set(kinds)
 
 
 @pytest.mark.parametrize("outcome", ["false-error", "internal-error"])

@@ -149,6 +149,15 @@ DERIVATIONS = _each("""
 CONVERSIONS = _each("""
     to("meta") ; to("meta", torch.float32) ; cpu() ; to(torch.device("cpu")) ; half() ; double() ; to("cpu", copy=True)
 """)
+# Of a scalar. The cured ones need grad again.
+CUTS = _each("""
+    {}.detach() ; {}.data ; torch.tensor({}.item()) ; torch.tensor([{}]).sum() ; ({} > 0).float() ; {}.argmax().float()
+    torch.from_numpy({}.detach().numpy()) ; {}.round() ; torch.as_tensor({}) ; torch.tensor(float({}) * 2)
+""")
+CURED = _each("{}.detach().requires_grad_() ; torch.tensor({}.item(), requires_grad=True) ; nn.Parameter({})")
+# Of a leaf. Some of these give it back as it is.
+NO_LEAVES = _each("{} * 1 ; {}.view(-1) ; {}[1:] ; {}.double() ; {}.float() ; {}.clone() ; {}.flatten() ; {}.cpu()")
+LOGGING = _each("total = total + {} ; total += {}.item() ; history.append({}) ; history.append({}.detach())")
 # Matrices that depend on T.
 DIFFERENTIATED = _each("""
     {T} * {M} ; {T}.tanh() @ {M} ; F.linear({T}, {M}).relu() ; ({T} + {M}).sin() ; F.softplus({M} @ {T}) ; {T} ** 2

@@ -29,6 +29,7 @@ OTHER_ERRORS = {
     ): "f = torch.nn.Linear(4, 4)\nf.register_full_backward_hook(print)\nf(w).relu_()",
     ("overlap", "operands"): "x = torch.ones(3, 3)\nx += x.T",
     ("inference-tensor", "written"): "with torch.inference_mode():\n    x = torch.ones(4)\nx += 1",
+    ("unused-input", "untracked"): "x = torch.ones(4)\ntorch.autograd.grad((w * x).sum(), x)",
 }
 ERRORS = [(name, detail) for name, rule in RULES.items() for detail in rule.errors]
 
@@ -41,7 +42,7 @@ def test_the_manual_is_current():
 @pytest.mark.parametrize(("name", "detail"), ERRORS)
 def test_pytorch_raises_the_quoted_error(name, detail):
     text = WEIGHT + OTHER_ERRORS[name, detail] if (name, detail) in OTHER_ERRORS else RULES[name].faulty
-    with pytest.raises(RuntimeError, match=re.escape(RULES[name].errors[detail])):
+    with pytest.raises((RuntimeError, ValueError), match=re.escape(RULES[name].errors[detail])):
         run(text)
 
 
@@ -54,6 +55,12 @@ def test_the_repaired_example_runs(name):
 def test_a_silent_write_gives_a_wrong_gradient():
     faulty = RULES["silent-write"].faulty
     assert not torch.allclose(run(faulty)["weight"].grad, as_meant(faulty)["weight"].grad)
+
+
+def test_a_leaking_total_holds_a_graph():
+    rule = RULES["graph-leak"]
+    assert run(rule.faulty)["total"].grad_fn is not None
+    assert run(rule.repaired)["total"].grad_fn is None
 
 
 def test_an_argument_write_depends_on_the_layer_before():

@@ -9,13 +9,33 @@ from gradguard.rules import RULES, finding_for
 from gradguard.rules.gradients import reason
 from gradguard.rules.hover import finding_hover, save_hint
 from gradguard.rules.insight import insight_hover
-from gradguard.rules.story import Alias, Assumption, Backward, Carry, Insight, Lost, Save, Spot, Story, Write
+from gradguard.rules.story import (
+    Alias,
+    Assumption,
+    Backward,
+    Breach,
+    Carry,
+    Insight,
+    Lost,
+    Save,
+    Spot,
+    Story,
+    Training,
+    Write,
+)
 from gradguard.rules.words import LONGEST_CODE, shorten
 from gradguard.source.text import Place
 from markdown_it import MarkdownIt
 
 ANALYSED = [name for name, rule in RULES.items() if rule.message]
 OPTIONAL = ["save", "backward", "freed_by", "carry", "network", "cause", "use"]
+BREACHES = {
+    "cut-graph": "detach",
+    "non-leaf": "grad",
+    "unused-input": "view",
+    "lost-gradient": "listed",
+    "graph-leak": "sum",
+}
 
 
 def spot(line, code, file="model.py"):
@@ -43,6 +63,8 @@ def story_of(rule, code="x", file="model.py"):
         cause=at(2),
         use=at(7),
         assumptions=(Assumption("branch", code, at(1).place), Assumption("may", f"`{code}` returns a view")),
+        detail=BREACHES.get(rule),
+        breach=Breach(at(5), "network", code, (code,), at(10)) if rule in BREACHES else None,
     )
 
 
@@ -104,6 +126,7 @@ def test_code_stays_text(rule, code):
         finding_hover(finding_for(story), link, [(f"Copy `{code}`", code)]),
         insight_hover(replace(insight, danger=story), link),
         insight_hover(replace(insight, lost=Lost(f"call to `{code}`", story.cause.place)), link),
+        insight_hover(replace(insight, training=Training(story.cause, True, (code,), (code,), False)), link),
         save_hint(story.save)[1],
     ]
     for hover in hovers:

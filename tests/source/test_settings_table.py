@@ -10,7 +10,7 @@ RULES = ["leaf-write", "overlap"]
     ("table", "message"),
     [
         (3, "`tool.gradguard` must be a table, not 3"),
-        ({"colour": True}, "unknown setting `colour` in `tool.gradguard`; choose from select, ignore"),
+        ({"colour": True}, "unknown setting `colour` in `tool.gradguard`; choose from select, extend-select"),
         ({"select": "overlap"}, "`select` must be a list of strings, not 'overlap'"),
         ({"severity": {"overlap": "warn"}}, "unknown severity `warn` in `severity.overlap`; did you mean `warning`?"),
         ({"severity": {"overlap": ["error"]}}, "unknown severity `['error']`"),

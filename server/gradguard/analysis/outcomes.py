@@ -25,6 +25,7 @@ from gradguard.project.files import Files
 from gradguard.rules.story import Insight, Lost, Story
 from gradguard.source.launch import command_text
 from gradguard.stories.backwards import Followed, backwards_of
+from gradguard.stories.breaches import with_breaches
 from gradguard.stories.forks import Turn, turns_of
 from gradguard.stories.insights import Insights
 from gradguard.stories.lines import Line, Lines, line_of, record_lines
@@ -105,6 +106,8 @@ def _fill(outcome: Outcome, start: Start) -> None:
     tape, run, is_script = tape_of(m), run_of(m), entry.kind == "script"
     weigher, is_forward = Weigher(trace), entry.kind == "class" and start.is_module
     outcome.stories = weigher.stories(tape.hazards + (weigher.argument_writes() if is_forward else []))
+    if is_script and not entry.is_guessed:  # a guessed flag may well be the one that turns training off
+        outcome.stories = with_breaches(trace, outcome.stories)
     outcome.steps, outcome.stopped = m.steps, describe_gap(trace.stop) if trace.stop else None
     outcome.ran_backward = any(event.site for event in tape.backwards)
     outcome.is_conclusive = not outcome.run.budget_hit and (run.inputs_need_grad or outcome.ran_backward)

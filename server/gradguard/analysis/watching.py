@@ -22,6 +22,7 @@ from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.tensors import Batch, Input, TensorValue, has_shadow, is_likely, shadow_of
 from gradguard.limits import LIMITS
 from gradguard.rules.story import Insight
+from gradguard.stories.breaches.training import training_of
 from gradguard.stories.insights import Insights, Seen
 from gradguard.stories.spots import describe_lost, spot_of
 from gradguard.stories.trace import Trace
@@ -122,6 +123,8 @@ class _Watch:
         for each in seen:
             tape_of(self._machine).check_imagined(each.write)
         insight = Insights(self._trace).of(seen, is_write=False) if seen else None
+        if insight:
+            insight = replace(insight, training=training_of(self._trace, {each.write.tensor for each in seen}))
         if position not in self._machine.lost:
             return insight
         site, value = self._machine.lost[position]

@@ -185,11 +185,11 @@ class Workspace:
 
     def _worded(self, path: Path, stories: Iterable[Story]) -> tuple[Finding, ...]:
         """One write gives one finding, however many entry points reach it."""
-        best: dict[tuple[Path, int, int], Story] = {}
+        best: dict[tuple[Path, int, int, bool], Story] = {}
         for story in stories:
             if any(place.path == path for place in places_in(story)):
                 at = squiggle(story)
-                key = (at.path, at.line, at.column)
+                key = (at.path, at.line, at.column, story.breach is not None)  # one step may have a fault of each kind
                 if key not in best or _weight(story) < _weight(best[key]):
                     best[key] = story
         return tuple(self._finding(best[key], key[0]) for key in sorted(best))

@@ -42,7 +42,7 @@ class Walk:
         creates: Cond = FALSE,
     ) -> None:
         self.tape, self.logic, self.accumulate, self.creates = tape, tape.logic, accumulate, creates
-        self.event = Backward(site, tape.tick(), retains)
+        self.event = Backward(site, tape.tick(), retains, accumulates=accumulate)
         tape.backwards.append(self.event)
         self.wanted = None if inputs is None else {tensor.base.node for _, tensor in inputs}
         self.inputs = None if accumulate else inputs
@@ -90,6 +90,7 @@ class Walk:
         self.leaves.append(leaf)
         if not self.accumulate:
             return
+        self.event.delivered[leaf] = reached
         if not leaf.has_grad:
             self.restarted.append(leaf)
         adds = self.logic.without(self.logic.both(reached, leaf.has_grad), self.creates)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Protocol, TypeVar
 
 from gradguard.autograd.digest import Digest
+from gradguard.autograd.ledger import Ledger
+from gradguard.autograd.lineage import OVERWRITES, Cut, Lineage, Link, link_to
 from gradguard.autograd.tensors import (
     Action,
     Argument,
@@ -55,6 +57,9 @@ class Tape:
         self.contested = False  # something that was saved has been written
         self.digest: Digest | None = None
         self.packs: Callable[[Tensor], Operand] | None = None  # what saved-tensor hooks keep of a tensor
+        self.ledger = Ledger()
+        self.keeps_lineage = False  # only a script shows that a gradient never arrives
+        self.grad_switch: Site | None = None  # what turned gradients off
 
     def tick(self) -> int:
         self.clock += 1
@@ -76,12 +81,34 @@ class Tape:
                 parent.restriction.of if parent.restriction and parent.restriction.sort == "no-grad" else parent.base
             )
             view.base, view.restriction = view, Restriction("no-grad", view.site, tracked)
+            view.lineage = self.lineage(operation, [link_to(parent)])
         return view
 
-    def detach(self, parent: T, operation: str = "detach") -> T:
+    def detach(self, parent: T, operation: str = "detach", cut: Cut | None = "detach") -> T:
         alias = type(parent)(self.position.here(), self.tick(), operation, parent)
         alias.base, alias.relation, alias.restriction, alias.sizes = alias, "detach", None, parent.sizes
+        alias.lineage = self.lineage(operation, [link_to(parent, cut=cut)])
         return alias
+
+    def lineage(self, operation: str, links: list[Link]) -> Lineage | None:
+        """Of what is computed here, in the present grad mode."""
+        if not self.keeps_lineage:
+            return None
+        if self.grad_enabled == TRUE or self.logic.meets(self.grad_enabled, self.position.path):
+            return Lineage(self.position.here(), operation, links)
+        links = [link if link.cut else link._replace(cut="no-grad") for link in links]
+        return Lineage(self.position.here(), operation, links, self.grad_switch)
+
+    def blend(self, target: Operand, operation: str, others: list[Link]) -> None:
+        """The lineage of a write. It comes before `write`, which replaces the earlier graph."""
+        for cond, tensor in target if self.keeps_lineage else ():
+            base = tensor.base
+            if not (base.leaf or base.relation == "parameter"):
+                own = link_to(base, cut="overwritten" if operation in OVERWRITES and tensor is base else None)
+                added = [link._replace(cond=self.logic.both(cond, link.cond)) for link in others]
+                new = self.lineage(operation, added)
+                if new is not None:
+                    base.lineage = Lineage(new.site, operation, [own, *new.links], new.switch)
 
     def require_grad(self, tensor: Tensor, needs: Cond) -> None:
         """`requires_grad_`, on the current path."""
@@ -90,13 +117,18 @@ class Tape:
             return  # not a leaf
         if base is not tensor and base.needs:
             return
-        tensor.base, tensor.restriction = tensor, None
+        tensor.base, tensor.restriction, tensor.lineage = tensor, None, base.lineage
         self.changes += 1
         if tensor.node is None or tensor.node.owner is None:
             tensor.node = Node(tensor.site, tensor.born, "leaf", TRUE, [])
-            tensor.node.owner = tensor
+            tensor.node.owner, tensor.node.builder = tensor, self.position.here()
             if self.digest:
                 self.digest.identity(tensor)
+        if (earlier := tensor.lineage) is not None:
+            earlier = earlier.links[0].source if earlier.operation == "frozen" else earlier
+            is_frozen = not needs and (tensor.needs or tensor.relation == "parameter")
+            frozen = [Link(TRUE, earlier, tensor.node, "frozen")]
+            tensor.lineage = Lineage(self.position.here(), "frozen", frozen) if is_frozen else earlier
         tensor.needs = tensor.leaf = needs if tensor.born == self.clock else logic.select(path, needs, tensor.needs)
 
     def needs(self, operand: Operand) -> Cond:

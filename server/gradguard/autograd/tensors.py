@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from gradguard.interpreter.gaps import Gap
 
 if TYPE_CHECKING:
     from gradguard.autograd.backward import Walk
+    from gradguard.autograd.lineage import Lineage, Link
 
 Relation = Literal["view", "same", "detach", "data", "numpy", "argument", "result", "parameter", "buffer"]
 ViewSort = Literal["multi-view", "no-grad", "custom-function", "backward-hook"]
@@ -71,7 +72,7 @@ class Memory:
 
 
 class Tensor:
-    """A view has no graph of its own: `node`, `needs` and `leaf` are read from its base."""
+    """A view has no graph of its own: `node`, `needs`, `leaf` and `lineage` are read from its base."""
 
     __slots__ = (
         "base",
@@ -86,6 +87,7 @@ class Tensor:
         "inference",
         "layout",
         "leaf",
+        "lineage",
         "memory",
         "needs",
         "node",
@@ -104,6 +106,7 @@ class Tensor:
         self.node: Node | None = None
         self.needs = self.leaf = self.has_grad = FALSE  # `leaf`: it is a leaf that needs grad
         self.grad: Tensor | None = None
+        self.lineage: Lineage | None = None  # None: not known, or not kept
         self.base: Tensor
         self.memory: Memory
         self.counter: object  # tensors with the same one share a version
@@ -188,7 +191,7 @@ class Node:
         self.holds = FALSE  # it has buffers that a backward frees
         self.freed: list[tuple[Cond, Backward]] = []
         self.owner: Tensor | None = None  # the leaf whose gradient it accumulates
-        self.builder: Site | None = None
+        self.builder: Site | None = None  # what built its layer; of a leaf, what asked for its gradient
         self.composite = False  # PyTorch makes several nodes of it, and `inputs=` may leave some out
         self.called_as: CallForm = "function"
         self.guess: Guess | None = None
@@ -250,6 +253,12 @@ class Backward:
     time: int
     retains: Cond
     roots: tuple[tuple[Tensor, Node | None], ...] = ()  # each loss, with its history then
+    delivered: dict[Tensor, Cond] = field(default_factory=dict)  # the leaves whose `.grad` it adds to
+    # Of a call in the checked code, where lineages are kept.
+    losses: tuple[Link, ...] = ()
+    tracked: Cond = TRUE  # the losses have a graph
+    is_seeded: bool = False  # it was handed a gradient, so its root need not be a loss
+    accumulates: bool = True
 
     @property
     def has_graph(self) -> bool:

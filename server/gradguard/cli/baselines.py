@@ -46,8 +46,10 @@ class Baselines:
         }
 
         def was_sought(kind: Known) -> bool:
-            is_looked_for = self._report_unused or kind.rule != UNUSED_SUPPRESSION
-            return is_looked_for and kind.path in settings and settings[kind.path].reports(kind.rule, kind.path)
+            if (own := settings.get(kind.path)) is None:
+                return False
+            is_looked_for = self._report_unused or kind.rule != UNUSED_SUPPRESSION or kind.rule in own.extend_select
+            return is_looked_for and own.reports(kind.rule, kind.path)
 
         found = tally(findings, sources.read)
         gone = baseline.gone(found, was_sought)

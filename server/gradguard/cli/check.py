@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("what to check").add_argument
     add("--select", type=_list, action="extend", metavar="RULES", help="report only these rules, comma-separated")
+    add("--extend-select", type=_list, action="extend", metavar="RULES", help="report these rules too")
     add("--ignore", type=_list, action="extend", metavar="RULES", help="do not report these rules")
     add("--exclude", type=_list, action="extend", metavar="PATTERNS", help="leave out these files and folders too")
     add("--force-exclude", action="store_true", help="leave out excluded files even when they are named")
@@ -174,11 +175,18 @@ class _Command:
 def _settings(args: argparse.Namespace, root: Path) -> Settings:
     written = project_settings(args, root)
     written = replace(written, baseline=None if args.no_baseline else args.baseline or written.baseline)
-    flags = {key: value for key in ("select", "ignore", "exclude") if (value := getattr(args, key)) is not None}
+    keys = ("select", "extend-select", "ignore", "exclude")
+    flags = {key: value for key in keys if (value := getattr(args, key.replace("-", "_"))) is not None}
     given = parse_settings(flags, RULES, Settings(folder=written.folder))
-    # As in ruff, --select starts afresh, while the other flags add to the file's lists.
-    base = written if given.select is None else replace(written, select=given.select, ignore=frozenset())
-    return replace(base, ignore=base.ignore | given.ignore, exclude=base.exclude + given.exclude)
+    # As in ruff, --select starts afresh, the other flags add to the file's lists, and a flag outweighs the file.
+    if given.select is not None:
+        written = replace(written, select=given.select, extend_select=frozenset(), ignore=frozenset())
+    return replace(
+        written,
+        extend_select=written.extend_select | given.extend_select,
+        ignore=(written.ignore - given.extend_select) | given.ignore,
+        exclude=written.exclude + given.exclude,
+    )
 
 
 def _list(value: str) -> list[str]:

@@ -45,7 +45,9 @@ def _explain_pasted() -> int:
     # PowerShell redirects to UTF-16.
     text = data.decode(json.detect_encoding(data), errors="replace")
     if read_error(text) is None:
-        complain("standard input holds none of PyTorch's errors about in-place writes or freed graphs")
+        complain(
+            "standard input holds none of PyTorch's errors about in-place writes, freed graphs or missing gradients"
+        )
         return 2
     finder = ProjectFinder(lambda root: load_settings(root, RULES), None, force_exclude=False)
     try:

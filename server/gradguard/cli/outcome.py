@@ -46,7 +46,8 @@ def analyse(projects: Sequence[Project], sources: Sources, *, jobs: int, report_
     outcome = Outcome()
     with closing(Progress(len(files))) as progress, closing(workers.reports(projects, jobs)) as reports:
         for (project, path), report in zip(files, reports, strict=True):
-            findings = _count(outcome, path, report, sources, report_unused=report_unused)
+            wants_unused = report_unused or UNUSED_SUPPRESSION in project.settings.extend_select
+            findings = _count(outcome, path, report, sources, report_unused=wants_unused)
             kept = apply_policy(findings, project.settings, sources.read)
             outcome.findings += kept
             for finding in kept:

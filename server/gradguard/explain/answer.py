@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from gradguard.analysis.workspace import Workspace
+from gradguard.explain.cuts import cuts_before
 from gradguard.explain.frames import Frame, Line, locate
 from gradguard.explain.meaning import meaning, where_to_look
 from gradguard.explain.message import Pasted, read_error
@@ -23,8 +24,9 @@ from gradguard.source.text import Place, SourceError
 SHOWN = 5
 LONGEST_EXCERPT = 300
 RAISED_AT_THE_WRITE = ("leaf-write", "overlap", "out-argument")
+RAISED_BY_BACKWARD = ("saved-modified", "freed-graph", "cut-graph")
 NOT_RECOGNISED = (
-    "This text holds none of PyTorch's errors about in-place writes or freed graphs. "
+    "This text holds none of PyTorch's errors about in-place writes, freed graphs or missing gradients. "
     "Include the line that starts with `RuntimeError:`."
 )
 _RUN = "To be certain, run the program as `gradguard run train.py`, or the cell within `with gradguard.watch():`."
@@ -83,7 +85,7 @@ class _Answer:
             yield self._heading("Where the analysis lost track")
             yield _bullets([*lost, *self._unread[:SHOWN]])
         yield self._heading("Next")
-        needs_a_run = rule.name in ("saved-modified", "freed-graph")
+        needs_a_run = rule.name in RAISED_BY_BACKWARD
         stale = self._error.tensor and self._error.tensor.may_be_linear_weight
         yield f"{_RUN} " * needs_a_run + f"`gradguard explain {'stale-graph' if stale else rule.name}` shows the fixes."
 
@@ -96,7 +98,7 @@ class _Answer:
             hint = self._words.prose(where_to_look(error))
             points.append(join([f"It was saved at {self._frame(error.forward_frames[-1])}.", hint]))
         if error.frames:
-            in_backward = error.rule in ("saved-modified", "freed-graph")
+            in_backward = error.rule in RAISED_BY_BACKWARD
             subject = "The backward that failed is" if in_backward else "PyTorch stopped"
             points.append(f"{subject} at {self._frame(error.frames[-1])}.")
         return points
@@ -141,7 +143,19 @@ class _Answer:
         entries = [self._entry(f"{self._where(at)}: {codes[at]}", self._message(found[at])) for at in places]
         if self._error.rule in RAISED_AT_THE_WRITE and self._error.frames and all(map(outside_traceback, places)):
             entries.insert(0, self._entry(self._frame(self._error.frames[-1]), "PyTorch refuses this write at once."))
+        if self._error.rule == "cut-graph" and all(map(outside_traceback, places)):
+            entries[:0] = self._cuts_in_text()[:SHOWN]
         return entries
+
+    def _cuts_in_text(self) -> list[str]:
+        entries: dict[Place, str] = {}
+        for path, line in reversed(self._trail.backward):
+            source = self._search.source(path)
+            for node, reason in cuts_before(source.parse(), line):
+                place = source.place(node)
+                subject = f"{self._where(place)}: {self._words.code(source.code(place))}"
+                entries.setdefault(place, self._entry(subject, f"{reason} It was found in the text only."))
+        return list(entries.values())
 
     def _lost(self, ranked: list[Ranked]) -> list[str]:
         numbers: dict[str, list[str]] = {}

@@ -18,6 +18,10 @@ _RULES = {
     "overlap": r"refers?toasinglememorylocation",
     "out-argument": r"functionswithout=\.\.\.arguments",
     "inference-tensor": r"Inferencetensorscannotbesaved|Inplaceupdatetoinferencetensor",
+    "cut-graph": r"doesnotrequiregradanddoesnothaveagrad_fn",
+    "non-leaf": r"can'?toptimizeanon-leaf|gradattributeofaTensorthatisnotaleaf",
+    "unused-input": r"appearstonothavebeenusedinthegraph|differentiatedTensors?doesnotrequiregrad",
+    "lost-gradient": r"optimizergotanemptyparameterlist",
 }
 _TENSOR = re.compile(
     r"\[(?P<type>(?:Variable\[)?[\w.]{1,60}\]?)\[(?P<shape>[\d,]{0,200})\]\]"

@@ -123,7 +123,8 @@ def _changed_for(path: Path, then: Draft, now: Draft) -> bool:
 
 def _fix(proved: Proved) -> Fix:
     first, more = proved.steps[0], len(proved.steps) - 1
-    remarks = [f"with {more} more edit{'s' * (more > 1)}"] * bool(more) + ["changes training"] * (not proved.safe)
+    remark = next((step.remark for step in proved.steps if step.remark != first.remark), first.remark)
+    remarks = [f"with {more} more edit{'s' * (more > 1)}"] * bool(more) + [remark] * (not proved.safe)
     title = first.title + (f" ({'; '.join(remarks)})" if remarks else "")
     effect = " ".join(dict.fromkeys(step.effect for step in proved.steps))
     edits = tuple(edit for path in proved.draft.texts for edit in proved.draft.edits(path))

@@ -45,6 +45,7 @@ class Candidate:
     # Which edges a detach may cut: those into an earlier step, or those that lead only to other optimizers' weights.
     cuts: Literal["past", "others"] | None = None
     last_if_it_cuts: bool = False  # to be ranked last if some weight then learns less
+    remark: str = "changes training"  # in its title, if it is not safe
 
 
 @dataclass(frozen=True)

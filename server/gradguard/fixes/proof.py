@@ -148,9 +148,16 @@ class Search:
         known = {(identity(self._start, finding), finding.severity) for finding in before.findings}
         for finding in after.findings:
             key = identity(draft, finding)
-            if key == target or ((key, finding.severity) not in known and finding.rule != "argument-write"):
+            if key == target or ((key, finding.severity) not in known and not self._is_aside(finding)):
                 return finding
         return None
+
+    def _is_aside(self, finding: Finding) -> bool:
+        """A silent fault that shows once another is gone is its own matter, unless a cut for this fix made it."""
+        if finding.story is None or finding.story.breach is None or finding.severity == "error":
+            return finding.rule == "argument-write"
+        is_made = finding.rule == "cut-graph" and finding.severity == "warning"
+        return not is_made
 
     def _is_same(self, attempt: _Attempt, path: Path, only: tuple[Entry, ...]) -> bool:
         start, draft, trials = attempt.exact or self._start, attempt.draft, self._trials

@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gradguard.fixes import carried, copies, derived, forwards, modes, ordering, out_of_place, resets, rnn, rows
+from gradguard.fixes import (
+    breaches,
+    carried,
+    copies,
+    derived,
+    forwards,
+    modes,
+    ordering,
+    out_of_place,
+    resets,
+    rnn,
+    rows,
+)
 from gradguard.fixes.candidate import Candidate, Case, Family, attempt, need, stack
 from gradguard.fixes.out_of_place import OUT_OF_PLACE
 from gradguard.rules.words import NO_GRADIENT, is_update
@@ -23,6 +35,8 @@ def candidates(case: Case, only: Family | None = None) -> Iterator[tuple[Family,
 
 def _families(case: Case) -> list[Family]:
     story = case.story
+    if story.breach:
+        return breaches.FAMILIES[story.rule]
     match story.rule:
         case "freed-graph":
             return [modes.plain_checkpoint, *_for_old_graph(case)]

@@ -6,17 +6,22 @@ from collections.abc import Callable
 
 from gradguard.rules import (
     argument_write,
+    cut_graph,
     forbidden_view,
     freed_graph,
+    graph_leak,
     inference_tensor,
     invalid_syntax,
     leaf_write,
+    lost_gradient,
+    non_leaf,
     out_argument,
     overlap,
     rnn_reflatten,
     saved_modified,
     silent_write,
     stale_graph,
+    unused_input,
     unused_suppression,
 )
 from gradguard.rules.finding import Finding
@@ -42,6 +47,11 @@ RULES: dict[str, Rule] = {
         inference_tensor.RULE,
         argument_write.RULE,
         rnn_reflatten.RULE,
+        cut_graph.RULE,
+        non_leaf.RULE,
+        unused_input.RULE,
+        lost_gradient.RULE,
+        graph_leak.RULE,
         invalid_syntax.RULE,
         unused_suppression.RULE,
     )
@@ -63,4 +73,5 @@ def worded(story: Story, words: Words) -> Finding:
     if rule.message is None:
         raise ValueError(f"{rule.name} has no story")
     message = join([rule.message(story, words), words.assuming(story.assumptions)])
-    return Finding(rule.name, story.severity, message, squiggle(story), related(story, words), story, story.launch)
+    places = related(story, words, rule.places)
+    return Finding(rule.name, story.severity, message, squiggle(story), places, story, story.launch)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from gradguard.rules import RULES
 from gradguard.rules.hover import TOLD_IN_STEPS, alias_chain, saving
 from gradguard.rules.markdown import Link, MarkdownWords
-from gradguard.rules.story import Insight, Story
+from gradguard.rules.story import Insight, Story, Training
 from gradguard.rules.words import Words, join, listed
 
 _HARMLESS = {
@@ -33,8 +33,23 @@ def insight_hover(insight: Insight, link: Link) -> str:
     if len(saves) > MOST_SAVES + 1:
         saves[MOST_SAVES:] = [f"- and {len(saves) - MOST_SAVES} more"]
     parts = [_verdict(insight, words), join(facts), "\n".join(["Saved for backward:", *saves] if saves else [])]
+    parts[:0] = [_trains(insight.training, name, words)] if insight.training else []
     assumptions = insight.danger.assumptions if insight.danger else ()
     return "\n\n".join(filter(None, [*parts, words.assuming([*assumptions, *insight.assumptions])]))
+
+
+def _trains(training: Training, name: str, words: Words) -> str:
+    subject, backward = f"The term {name}" if training.is_term else name, words.at(training.backward)
+    nothing = "trains nothing" if training.is_complete else "is not seen to train anything"
+    verdict = f"trains {words.names(training.trained)}" if training.trained else nothing
+    others, uses = words.names(training.unstepped), "uses" if training.is_complete else "is seen to use"
+    return join(
+        [
+            f"**{subject} {verdict}** through {backward}.",
+            others and f"It also gives {others} a gradient, which no step {uses}.",
+            "" if training.is_complete else "Not all of its way was followed, so it may train more.",
+        ]
+    )
 
 
 def _kind(insight: Insight, name: str) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from gradguard.rules.finding import Related
 from gradguard.rules.story import Save, Story
 from gradguard.rules.words import Words
 from gradguard.source.text import Place
 
+Places = Callable[[Story, Words], Iterator[Related]]
 _ALIASES = {
     "view": "a view of the same memory",
     "same": "the same tensor, not a copy",
@@ -34,6 +35,8 @@ _CAUSES = {
 
 def squiggle(story: Story) -> Place:
     write = story.write
+    if story.breach:
+        return story.breach.spot.place
     if story.rule == "freed-graph" and story.backward:
         return story.backward.spot.place
     if write:
@@ -44,10 +47,10 @@ def squiggle(story: Story) -> Place:
     return spot.place
 
 
-def related(story: Story, words: Words) -> tuple[Related, ...]:
+def related(story: Story, words: Words, places: Places | None = None) -> tuple[Related, ...]:
     """In the order of the story. An aside is left out where its line already plays a part."""
     here = squiggle(story)
-    parts = [part for part in _parts(story, words) if part.place != here or part.role == "freed"]
+    parts = [part for part in (places or _parts)(story, words) if part.place != here or part.role == "freed"]
     lines = {(place.path, place.line) for place in (here, *(part.place for part in parts if not _is_aside(part)))}
     kept = []
     for part in reversed(dict.fromkeys(parts)):  # of `x[0][1]`, the whole

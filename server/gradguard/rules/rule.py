@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from gradguard.rules.finding import Related
 from gradguard.rules.story import Story
 from gradguard.rules.words import Words
 
@@ -22,6 +23,7 @@ class Rule:
     errors: dict[str, str] = field(default_factory=dict)
     remedies: tuple[tuple[str, str], ...] = ()  # (the edit, what it does to training), in Markdown
     message: Callable[[Story, Words], str] | None = None  # None: the command line words it
+    places: Callable[[Story, Words], Iterator[Related]] | None = None  # None: those of a write's story
 
     def error(self, story: Story) -> str | None:
         return self.errors.get(story.detail or "") or next(iter(self.errors.values()), None)

@@ -91,6 +91,31 @@ class Assumption:
 
 
 @dataclass(frozen=True)
+class Breach:
+    """Where a gradient's way from the loss to the update breaks. The story's `detail` says how."""
+
+    spot: Spot
+    # raises: PyTorch does; loss: it trains nothing; term: that part of the loss trains nothing
+    # network: `networks` never learn; other: as the rule says
+    effect: Literal["raises", "loss", "term", "network", "other"] = "other"
+    name: str | None = None  # the user's name for the tensor, the list or the optimizer
+    networks: tuple[str, ...] = ()
+    step: Spot | None = None  # of the optimizer, or by hand
+    holds_only_modules: bool = False  # of a plain list
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a loss, or a term of one, trains."""
+
+    backward: Spot
+    is_term: bool
+    trained: tuple[str, ...]  # the networks that get a gradient from it, and are then stepped
+    unstepped: tuple[str, ...]  # those that only get one
+    is_complete: bool  # nothing on the way was lost
+
+
+@dataclass(frozen=True)
 class Story:
     """One hazard. Which parts are set depends on the rule."""
 
@@ -110,6 +135,7 @@ class Story:
     use: Spot | None = None  # where PyTorch raises, if that is later than the write
     assumptions: tuple[Assumption, ...] = ()
     launch: str | None = None  # the command line, where the script's defaults do not show it
+    breach: Breach | None = None  # of the rules about gradients that never arrive
 
 
 @dataclass(frozen=True)
@@ -140,6 +166,7 @@ class Insight:
     saved_here: Save | None = None  # this very line saves it
     is_local: bool = False  # no other launch could change the verdict
     is_tensor: bool = True  # False where nothing shows that what is written is one
+    training: Training | None = None  # of a loss
 
 
 def places_in(part: object) -> Iterator[Place]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from gradguard.rules.story import Alias, Assumption, Save, Spot, Story, Write
 from gradguard.source.text import Place
 
 LONGEST_CODE = 56
+MOST_NAMES = 3
 NO_GRADIENT = ("index", "indices", "mask", "condition", "target")  # arguments that are saved, though not trained
 
 
@@ -114,6 +115,12 @@ class Words:
 
     def weights(self, story: Story) -> str:
         return f"the weights of {self.code(story.network)}" if story.network else "the weights"
+
+    def names(self, names: Sequence[str], otherwise: str = "") -> str:
+        shown = [self.code(name) for name in names]
+        if len(shown) > MOST_NAMES:
+            shown[MOST_NAMES - 1 :] = [f"{len(shown) - MOST_NAMES + 1} more"]
+        return listed(shown) or otherwise
 
     def carried(self, story: Story) -> str:
         carry = story.carry

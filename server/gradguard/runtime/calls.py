@@ -15,6 +15,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.overrides import TorchFunctionMode
 
 from gradguard.runtime import graph
+from gradguard.runtime.cuts import Cuts
 from gradguard.runtime.report import Reporter
 from gradguard.runtime.silent import SilentWrites, is_intercepted
 from gradguard.runtime.stacks import capture, stand_in
@@ -25,6 +26,7 @@ unobserved = torch._C.DisableTorchFunction
 
 _FRAMES: Any = torch._C._dynamo.eval_frame
 _TENSOR_DATA = vars(torch._C.TensorBase)["data"]
+_REQUIRES_GRAD = vars(torch._C.TensorBase)["requires_grad"]
 _QUERIES: set[object] = {Tensor.size, Tensor.dim, Tensor.numel, torch.is_floating_point, torch.is_complex}
 _QUERIES |= {getattr(Tensor, name).__get__ for name in ("shape", "ndim", "dtype", "device", "is_nested", "is_sparse")}
 _ATTRIBUTE = type(_TENSOR_DATA.__get__)
@@ -34,7 +36,7 @@ class Recorder:
     """What is known of the program so far. All threads share it."""
 
     def __init__(self, silent_writes: bool) -> None:
-        self.log, self.reporter = WriteLog(), Reporter()
+        self.log, self.cuts, self.reporter = WriteLog(), Cuts(), Reporter()
         self._silent = SilentWrites(self.reporter) if silent_writes else None
         self.active = True
 
@@ -48,7 +50,11 @@ class Recorder:
         if type(function) is _ATTRIBUTE:
             if function.__self__ is _TENSOR_DATA:
                 return self._use_data(function, args, frame)
-            return stand_in(frame)(function, args, kwargs)
+            result = stand_in(frame)(function, args, kwargs)
+            if function.__self__ is _REQUIRES_GRAD and function.__name__ == "__set__":
+                with unobserved():
+                    self.cuts.after_flagging(args[0], frame)
+            return result
         if self.reporter.waiting:
             self.reporter.flush()
         with unobserved():
@@ -75,6 +81,7 @@ class Recorder:
                     at_save = [later_versions[0], *versions[1:]]  # its own old values are saved as a copy
                     origin.operands = tuple(zip(map(self.log.start_history, operands), at_save, strict=True))
                 self._note_origin(origin, [*_tensors((result,)), *map(base_of, written)])
+            self.cuts.after_call(_name(function), operands, _tensors((result,)) or written, frame)
             if self.silent:
                 self.silent.after_call(operands, written, _name(function), frame)
         return result
@@ -94,6 +101,8 @@ class Recorder:
         if accessor.__name__ == "__get__":
             alias = accessor(*args)
             self.log.add_data_alias(alias)
+            with unobserved():
+                self.cuts.after_call("data", [args[0]], [alias], frame)
             return alias
         with unobserved():
             history = self.log.history(args[0])

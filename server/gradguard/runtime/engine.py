@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Sequence
 from functools import partial
 from traceback import walk_tb
 from typing import Any
@@ -15,6 +17,8 @@ from gradguard.runtime.calls import CallMode, Recorder, unobserved
 from gradguard.runtime.diagnosis import diagnose
 from gradguard.runtime.graph import Node
 from gradguard.runtime.stacks import Stack, capture
+
+_NO_GRAPH = re.compile(r"element (\d+) of tensors does not require grad")
 
 
 class WatchedEngine:
@@ -42,6 +46,7 @@ class WatchedEngine:
         except RuntimeError as error:
             try:
                 backward.explain(error, consumers)
+                backward.explain_refusal(error, tensors)
             except Exception as failure:  # it must not take the place of the program's error
                 print(f"gradguard: internal error while explaining a failed backward: {failure!r}", file=sys.stderr)
             raise
@@ -49,6 +54,7 @@ class WatchedEngine:
             for hook in hooks:
                 hook.remove()
             consumers.clear()
+            self._recorder.cuts.after_backward()
 
 
 class _Backward:
@@ -78,6 +84,12 @@ class _Backward:
             account = diagnose(str(error), self._running, consumers, self._stack, self._recorder.log)
         if account:
             self._recorder.reporter.add(account)
+
+    def explain_refusal(self, error: RuntimeError, losses: Sequence[object]) -> None:
+        """Of a loss that has no graph, which the engine refuses before any node runs."""
+        if (match := _NO_GRAPH.match(str(error))) and not _passed_a_backward(error):
+            with unobserved():
+                self._recorder.reporter.add(self._recorder.cuts.account(losses[int(match[1])], self._stack))
 
 
 def _root_node(root: object) -> Node:

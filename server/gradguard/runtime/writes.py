@@ -153,6 +153,10 @@ def base_of(tensor: Tensor) -> Tensor:
     return tensor if tensor._base is None else tensor._base
 
 
+def has_storage(tensor: Tensor) -> bool:
+    return memory_of(tensor) is not _NO_STORAGE
+
+
 def memory_of(tensor: Tensor) -> object:
     try:
         return tensor.untyped_storage()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 KEYS = (
     "select",
+    "extend-select",
     "ignore",
     "severity",
     "per-file-ignores",
@@ -41,6 +42,7 @@ class Settings:
     source_roots: tuple[Path, ...] = ()
     torch_version: tuple[int, int] | None = None
     select: frozenset[str] | None = None  # None: every rule
+    extend_select: frozenset[str] = frozenset()
     ignore: frozenset[str] = frozenset()
     severity: tuple[tuple[str, Literal["error", "warning", "information"]], ...] = ()
     per_file_ignores: tuple[tuple[str, frozenset[str]], ...] = ()
@@ -51,7 +53,7 @@ class Settings:
     baseline: Path | None = None  # the file of accepted findings
 
     def reports(self, rule: str, path: Path) -> bool:
-        if rule in self.ignore or (self.select is not None and rule not in self.select):
+        if rule in self.ignore or (self.select is not None and rule not in self.select | self.extend_select):
             return False
         return not any(rule in rules and self._matches((pattern,), path) for pattern, rules in self.per_file_ignores)
 
@@ -114,7 +116,7 @@ def parse_settings(table: object, rules: Collection[str], base: Settings) -> Set
 
 def _value(key: str, value: object, rules: Collection[str], folder: Path) -> object:
     match key:
-        case "select" | "ignore":
+        case "select" | "extend-select" | "ignore":
             return _rules(key, value, rules)
         case "severity":
             return tuple(

@@ -100,6 +100,13 @@ class Assumptions:
             return tuple(found)
         return tuple(dict.fromkeys(found + self._conditions(logic.given(cond, granted), granted)))
 
+    def on_the_way_to(self, site: Site) -> list[Assumption]:
+        """The undecided tests that the run must pass to get there."""
+        alive = self.alive(site.path)
+        if self.logic.implies(alive, site.path):
+            return []
+        return self._conditions(self.logic.given(site.path, alive), alive)
+
     def _inputs(self, cond: Cond) -> list[Assumption]:
         """An argument whose need for grad the hazard cannot do without."""
         logic, inputs = self.logic, run_of(self.m).assumed_inputs

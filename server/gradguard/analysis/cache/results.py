@@ -53,7 +53,9 @@ class Cache:
     def _key(self, subject: object) -> str:
         files, environment = self.files, self.files.environment
         # These are applied to the findings afterwards.
-        settings = replace(files.settings, select=None, ignore=frozenset(), severity=(), per_file_ignores=())
+        settings = replace(
+            files.settings, select=None, extend_select=frozenset(), ignore=frozenset(), severity=(), per_file_ignores=()
+        )
         packages = environment.search_path, dict(environment.redirects), environment.torch_version
         return canonical([self._program, files.root, settings, packages, subject])
 

@@ -35,6 +35,10 @@ def _scalar_class(convert: Callable[[Any], object]) -> Class:
                 return value if type(value.value) is convert else Const(convert(value.value))
             except (TypeError, ValueError, OverflowError):
                 return m.plain()
+        if convert is float and value.type_name == "Tensor":
+            return value.attribute(m, "item").call(m, Args([]))
+        if convert is float and isinstance(value, Unknown) and value.plain:
+            return unary(m, "pos", value)
         if isinstance(value, Unknown) and not value.sources:
             return value if convert is int and value.plain else value.derived(m, convert)
         return m.libraries.unknown_call(m, foreign(), args) and m.plain()

@@ -6,6 +6,7 @@ from typing import Literal
 
 from gradguard.autograd.cases import selected
 from gradguard.autograd.digest import viewed
+from gradguard.autograd.lineage import link_to, links_to
 from gradguard.autograd.tensors import Action, Layout, Operand, Tensor
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.conditions import FALSE, TRUE
@@ -15,6 +16,7 @@ from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Slice, Value, constant, integer
 from gradguard.libraries.pytorch.devices import device_of
 from gradguard.libraries.pytorch.dtypes import array_dtype, dtype_of
+from gradguard.libraries.pytorch.lineages import number_links, taken_out
 from gradguard.libraries.pytorch.operations import maybe
 from gradguard.libraries.pytorch.run import CPU, tape_of
 from gradguard.libraries.pytorch.shapes import indexed_sizes, rank_given
@@ -48,7 +50,9 @@ def copy_of(
     tape = tape_of(m)
     made = fresh(m, operation, family or tensor.family, tensor.rank)
     made.dtype, made.device = tensor.dtype, tensor.device
-    if made.family not in ("int", "bool"):
+    is_discrete = made.family in ("int", "bool")
+    made.lineage = tape.lineage(operation, [link_to(tensor, cut="discrete" if is_discrete else None)])
+    if not is_discrete:
         tape.attach(made, tape.record(operation, [(0, [(TRUE, tensor)])]))
     if tape.digest:
         content = tape.digest.of([(TRUE, tensor)])
@@ -131,6 +135,7 @@ def _gather(m: Machine, source: Operand, indices: Operand) -> TensorValue:
     tape = tape_of(m)
     made = fresh(m, "__getitem__", source[0][1].family if source else None)
     made.dtype, made.device = dtype_of(m, source), device_of(m, source)
+    made.lineage = tape.lineage("__getitem__", links_to(source) + links_to(indices, "discrete"))
     if node := tape.record("__getitem__", [(0, source)]):
         node.holds, node.called_as = node.when, "method"
         tape.save(node, indices, TRUE, "index", 1)
@@ -159,6 +164,9 @@ def _set_item(m: Machine, args: Args) -> Value:
     # A basic index may pick one along the expanded dimension.
     action.refuses_overlap = action.overlap_needs_backward = bool(indices)
     content = tape.digest and tape.digest.computed("select", [target, indices, value], [constant(args.at(2))])
+    if tape.keeps_lineage:
+        given = links_to(value, "discrete" if integral else None) + number_links(m, args.at(2))
+        tape.blend(target, "__setitem__", given + links_to(indices, "discrete"))
     tape.write(target, action, node)
     if indices or all(map(_keeps_all, parts)):
         check_overlap(m, "index_put_" if indices else "copy_", target, value)
@@ -229,7 +237,7 @@ def detach(m: Machine, args: Args) -> Value:
 
 
 def uncounted_alias(m: Machine, tensor: TensorValue, how: Literal["data", "numpy"]) -> TensorValue:
-    alias = tape_of(m).detach(tensor, how)
+    alias = tape_of(m).detach(tensor, how, how)
     alias.relation, alias.uncounted, alias.counter = how, how, alias
     return alias
 
@@ -260,12 +268,14 @@ class Array(Foreign):
     tensor: TensorValue
 
     def new_part(self, label: str = "") -> Unknown:
-        return foreign(label)
+        part = foreign(label)
+        part.owner = self
+        return part
 
     def item(self, m: Machine, index: Value) -> Value:
         basic = [_index_verdict(m, part) == "view" for part in _index_parts(index)]
         sliced = any(isinstance(part, Slice) or constant(part) is ... for part in _index_parts(index))
-        return self if all(basic) and sliced else foreign()
+        return self if all(basic) and sliced else self.new_part()
 
     def set_item(self, m: Machine, index: Value, value: Value) -> None:
         if value is not self:
@@ -278,7 +288,8 @@ class Array(Foreign):
     def attribute(self, m: Machine, name: str) -> Value:
         if name in ("fill", "sort"):
             return Native(lambda m, args: self._write(m, Action(m.here(), "method", name, 0)))
-        return Native(lambda m, args: self) if name in ("reshape", "squeeze", "transpose", "ravel") else foreign(name)
+        is_view = name in ("reshape", "squeeze", "transpose", "ravel")
+        return Native(lambda m, args: self) if is_view else self.new_part(name)
 
     def _write(self, m: Machine, action: Action) -> Value:
         action.uncounted, action.unrecorded = "numpy", True
@@ -289,7 +300,7 @@ class Array(Foreign):
 def array_over(m: Machine, tensor: TensorValue) -> Array:
     array = Array("a NumPy array", m.here(), plain=True)
     array.tensor = uncounted_alias(m, tensor, "numpy")
-    return array
+    return taken_out(m, array, "numpy", [link_to(array.tensor)])
 
 
 @tensor_method("numpy")
@@ -305,6 +316,7 @@ def from_numpy(m: Machine, args: Args) -> Value:
         return uncounted_alias(m, array.tensor, "numpy")
     made = fresh(m, "from_numpy")
     made.dtype, made.device = array_dtype(m), CPU
+    made.lineage = tape_of(m).lineage("from_numpy", number_links(m, array, "numpy"))
     if isinstance(array, Foreign):
         array.became = array_over(m, made)
     return made

@@ -78,6 +78,10 @@ class Call:
             self.operands[slot] = found
         return found
 
+    def needs_tensor(self, slot: str) -> bool:
+        """Whether a number would not do in this slot."""
+        return slot in _TENSOR_SLOTS or slot in _SEQUENCE_SLOTS
+
     def deciding(self, slot: str) -> Operand:
         """What must need grad for a save that depends on this slot. Of an LSTM's state, that is the hidden half."""
         state = self.value(slot) if slot == "hx" else None

@@ -13,7 +13,7 @@ from gradguard.interpreter.unknowns import Sample, Unknown
 from gradguard.interpreter.values import LONG, Args, Const, Series, Value, integer, is_none
 from gradguard.libraries.pytorch.modules import module_method
 from gradguard.libraries.pytorch.operations import call_named
-from gradguard.libraries.pytorch.tensors import Batch, TensorValue, fresh, operand_of
+from gradguard.libraries.pytorch.tensors import Batch, TensorValue, operand_of, source
 from gradguard.libraries.shelves import Shelf, do_nothing, foreign, method
 from gradguard.limits import LIMITS
 
@@ -134,4 +134,4 @@ def collate(m: Machine, args: Args) -> Value:
         return call_named(m, "torch.stack", Sequence(m, followed))
     if isinstance(first, Unknown) and not first.plain:
         return Batch(first.reason, first.site)
-    return fresh(m, "DataLoader")
+    return source(m, "DataLoader")

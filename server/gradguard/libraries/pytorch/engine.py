@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from gradguard.autograd.backward import Step, Walk
+from gradguard.autograd.ledger import Derivative, held_now
+from gradguard.autograd.lineage import Lineage, links_to
 from gradguard.autograd.tensors import Action, Expansion, Node, Operand, Tensor
 from gradguard.interpreter.choices import Choice
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
@@ -14,7 +16,7 @@ from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NO, NONE, Args, Native, Value, constant, is_none
-from gradguard.libraries.pytorch.gradients import GradientGraph, gradient_like
+from gradguard.libraries.pytorch.gradients import GRADIENT, GradientGraph, gradient_like
 from gradguard.libraries.pytorch.modes import in_mode
 from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.shapes import Pieces
@@ -38,8 +40,14 @@ def _seeded(m: Machine, roots: Value, seeds: Value) -> list[tuple[Operand, Opera
 
 def _walk(m: Machine, roots: Value, retain: Value, creates: Cond, inputs: Value | None, accumulate: bool) -> Walk:
     retains = creates if is_none(retain) else retain.truth(m)
-    walk = Walk(tape_of(m), m.here(), retains, None if is_none(inputs) else operands_of(m, inputs), accumulate, creates)
-    walk.run(_losses(m, roots))
+    wanted = None if is_none(inputs) else operands_of(m, inputs)
+    walk = Walk(tape_of(m), m.here(), retains, wanted, accumulate, creates)
+    losses, tape = _losses(m, roots), tape_of(m)
+    # What a hook or a custom backward differentiates is the engine's own business.
+    if tape.keeps_lineage and not m.isolation:
+        walk.event.losses, walk.event.tracked = tuple(links_to(losses)), tape.needs(losses)
+        tape.ledger.retained.update(tensor for _, tensor in (wanted or []) if accumulate)
+    walk.run(losses)
     m.milestones += 1
     return walk
 
@@ -48,8 +56,9 @@ def _walk(m: Machine, roots: Value, retain: Value, creates: Cond, inputs: Value 
 def backward(m: Machine, args: Args) -> Value:
     roots, creates = args.at(0, "tensors"), args.at(3, "create_graph", NO).truth(m)
     walk = _walk(m, roots, args.at(2, "retain_graph"), creates, args.get(4, "inputs"), accumulate=True)
+    seeds = args.get(1, "gradient") or args.at(None, "grad_tensors")
+    walk.event.is_seeded = not is_none(seeds)
     if creates:
-        seeds = args.get(1, "gradient") or args.at(None, "grad_tensors")
         graph = GradientGraph(m, walk.steps, _seeded(m, roots, seeds), creates)
         for leaf in walk.leaves:
             leaf.grad = graph.gradient([(TRUE, leaf)])
@@ -74,7 +83,17 @@ def grad(m: Machine, args: Args) -> Value:
     graph = GradientGraph(m, steps, _seeded(m, roots, args.at(2, "grad_outputs")) if creates else [], creates)
     if isinstance(inputs, Unknown):
         return Pieces(m, lambda: graph.gradient(operands_of(m, inputs)), tape_of(m).clock)
-    return sequence(m, [(graph.gradient(operand_of(m, it)), cond, weight) for it, cond, weight in entries], "tuple")
+    if walk.event.losses:
+        allows = args.at(6, "allow_unused", NO).truth(m) or args.at(None, "materialize_grads", NO).truth(m)
+        asked = [held_now(operand_of(m, it)) if cond == TRUE else [] for it, cond, _ in entries]
+        tape_of(m).ledger.derivatives.append(Derivative(walk.event, asked, bool(allows or args.spread)))
+    gradients = [(graph.gradient(operand_of(m, it)), cond, weight) for it, cond, weight in entries]
+    for gradient, _, _ in gradients:
+        # Where a gradient that was to have a graph has none, the table may fall short.
+        if walk.event.losses and (gradient.needs or not creates):
+            links = [link._replace(cut=None if creates else "gradient") for link in walk.event.losses]
+            gradient.lineage = Lineage(m.here(), GRADIENT, links)
+    return sequence(m, gradients, "tuple")
 
 
 def during_backward(m: Machine, node: Node, work: Callable[[Walk], object], before: bool = False) -> None:

@@ -11,6 +11,7 @@ from gradguard.interpreter.values import NONE, Args, Const, Value
 from gradguard.libraries.pytorch.conversions import Target, convert, target_of, typed_target
 from gradguard.libraries.pytorch.devices import device_given
 from gradguard.libraries.pytorch.dtypes import FAMILIES, array_dtype, dtype_given, usual_dtype
+from gradguard.libraries.pytorch.lineages import number_links
 from gradguard.libraries.pytorch.run import CPU, run_of, tape_of
 from gradguard.libraries.pytorch.tensors import TensorValue, each_tensor, fresh, operand_of
 from gradguard.libraries.shelves import Foreign
@@ -37,6 +38,8 @@ def _made_from(m: Machine, args: Args, name: str, target: Target) -> Value:
     made.dtype = target.dtype or like.dtype or UNSEEN
     made.device = target.device or like.device or (UNSEEN if _may_be_tensor(data) else run_of(m).default_device)
     made.rank = 0 if isinstance(data, Const) and name != "Tensor" else None
+    if not (name != "tensor" and _may_be_tensor(data)):  # the others may hand a tensor on, with its graph
+        made.lineage = tape_of(m).lineage(name, number_links(m, data, "copy"))
     if wanted := args.get(None, "requires_grad"):
         made.family = made.family or ("float" if wanted.truth(m) else None)
         tape_of(m).require_grad(made, wanted.truth(m))

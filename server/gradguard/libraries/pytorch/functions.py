@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gradguard.autograd.backward import Walk
+from gradguard.autograd.lineage import Lineage, links_to
 from gradguard.autograd.tensors import Action, Node, Restriction, Tensor
 from gradguard.interpreter.choices import Choice, boolean, choose
 from gradguard.interpreter.conditions import FALSE, TRUE
@@ -18,7 +19,7 @@ from gradguard.libraries.pytorch.engine import during_backward, incoming_gradien
 from gradguard.libraries.pytorch.modes import in_mode
 from gradguard.libraries.pytorch.modules import module_method
 from gradguard.libraries.pytorch.run import tape_of
-from gradguard.libraries.pytorch.tensors import TensorValue, fresh, operand_of, operands_of
+from gradguard.libraries.pytorch.tensors import TensorValue, fresh, operand_of, operands_of, tensors_in
 from gradguard.libraries.shelves import do_nothing, method
 
 _CONTEXT = Class("FunctionCtx")
@@ -36,6 +37,8 @@ def _apply(m: Machine, args: Args) -> Value:
     context.open = True
     node = tape.record(cls.name, [(n, operand_of(m, value)) for n, value in enumerate(args.positional)])
     needs = [m.logic.both(tape.needs(operand_of(m, value)), tape.grad_enabled) for value in args.positional]
+    given = [link for value in args.positional for link in links_to(operand_of(m, value))]
+    lineage = tape.lineage(cls.name, given) if args.spread is None else None
     if args.spread is None:
         context.attributes["needs_input_grad"] = tuple_of(m, *(boolean(m, cond) for cond in needs))
     started, forward = tape.clock, cls.attribute(m, "forward")
@@ -45,7 +48,7 @@ def _apply(m: Machine, args: Args) -> Value:
     else:
         result = in_mode(m, FALSE, forward, args.behind(context))
     if node is None:
-        return _outputs(m, result, None, started, set())
+        return _descended(m, _outputs(m, result, None, started, set()), started, lineage)
     node.time = tape.tick()
     marked = {
         name: operands_of(m, context.attributes.get(f"<{name}>")) for name in ("mark_dirty", "mark_non_differentiable")
@@ -58,12 +61,20 @@ def _apply(m: Machine, args: Args) -> Value:
         )
         tape.write([(cond, tensor)], action, node)
     kept = {tensor for operand in marked.values() for _, tensor in operand}
-    result = _outputs(m, result, node, started, kept)
+    result = _descended(m, _outputs(m, result, node, started, kept), started, lineage)
     saved = operands_of(m, context.attributes.get("<save_for_backward>"))
     for cond, tensor in saved:
         tape.save(node, [(cond, tensor)], TRUE, "input" if tensor.born <= started else "result")
     if (backward := cls.lookup(m, "backward") and cls.attribute(m, "backward")) and cls.node:
         _follow_backward(m, node, backward, context, result)
+    return result
+
+
+def _descended(m: Machine, result: Value, started: int, lineage: Lineage | None) -> Value:
+    """Whatever `forward` does to compute them, the outputs' gradients go to the inputs."""
+    for _, output in tensors_in(m, result, 2) if tape_of(m).keeps_lineage else ():
+        if output.base.born > started:
+            output.base.lineage = lineage
     return result
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gradguard.autograd.tensors import Guess
+from gradguard.autograd.tensors import Guess, Operand
 from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.machine import Machine
@@ -12,6 +12,7 @@ from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Slice, Value
 from gradguard.libraries import priors
+from gradguard.libraries.pytorch.lineages import foreign_result
 from gradguard.libraries.pytorch.modules import is_module
 from gradguard.libraries.pytorch.networks import call_network, network_attribute, network_behind
 from gradguard.libraries.pytorch.optimizers import OPTIMIZER
@@ -119,7 +120,7 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
             for value in given:
                 if held := tensors_in(m, value):
                     digest.observe(held)
-        return foreign() if isinstance(callee, Foreign) else m.plain()
+        return foreign_result(m, foreign() if isinstance(callee, Foreign) else m.plain(), callee, given)
     if handled := _training_call(m, callee, args) or _tensor_method(m, callee, args):
         return handled
     label, owner = callee.label, callee.owner
@@ -131,6 +132,7 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
         reason += f": it is {callee.reason}"
     if sources:
         tape_of(m).expose(m.gap("escape", f"it goes into {reason}"), sources)
+    _hand_out(m, [*given, *([owner] if owner else [])], sources)
     takes_data = any(not isinstance(value, Const) for value in given)
     if takes_data and (network := network_behind(m, callee, given)):
         return call_network(m, network, sources)
@@ -152,6 +154,15 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
     passes = is_layer or isinstance(callee, Input) or priors.is_loss(label) or bool(callee.sources)
     made = guessed_result(m, Guess("call" if passes else "may", label), sources)
     return (Likely if passes else Unknown)(reason, m.here(), (made,))
+
+
+def _hand_out(m: Machine, values: list[Value], tensors: Operand) -> None:
+    """Unknown code may freeze, flag, clear or step whatever it is handed."""
+    tape = tape_of(m)
+    if tape.keeps_lineage:
+        tape.ledger.handed_out.update(dict.fromkeys(values))
+        for _, tensor in tensors:
+            tensor.base.lineage = tensor.base.lineage if tensor.base.needs else None
 
 
 def _tensor_method(m: Machine, callee: Unknown, args: Args) -> Value | None:

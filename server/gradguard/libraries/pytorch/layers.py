@@ -19,7 +19,7 @@ from gradguard.libraries.pytorch.dtypes import dtype_given, usual_dtype
 from gradguard.libraries.pytorch.modules import MODULE, descendants, is_module, module_method
 from gradguard.libraries.pytorch.operations import apply, call_named
 from gradguard.libraries.pytorch.run import run_of, tape_of
-from gradguard.libraries.pytorch.tensors import fresh, operand_of, parameter
+from gradguard.libraries.pytorch.tensors import operand_of, parameter, source
 from gradguard.libraries.stub_modules import stub
 
 _TWO_SIDED = ("kernel_size", "stride", "padding", "dilation", "output_padding", "normalized_shape")
@@ -89,7 +89,7 @@ def _initialise(m: Machine, layer: table.Layer, module: Instance, args: Args) ->
         if state.parameter:
             tensor = parameter(m, layer.name, rank=state.rank)
         else:
-            tensor = fresh(m, layer.name, state.family, state.rank)
+            tensor = source(m, layer.name, state.family, state.rank)
             tensor.relation = "buffer"
         tensor.dtype, tensor.device = dtype if state.family == "float" else usual_dtype(m, state.family), device
         run_of(m).as_state(tensor)

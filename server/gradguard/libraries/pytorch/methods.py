@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from gradguard.autograd.ledger import Clearing, Reading, held_now
+from gradguard.autograd.lineage import link_to
 from gradguard.autograd.tensors import Layout
 from gradguard.interpreter.choices import Choice, boolean, choose, either_value
-from gradguard.interpreter.conditions import FALSE
+from gradguard.interpreter.conditions import FALSE, TRUE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.operators import COMPARISONS
 from gradguard.interpreter.unknowns import Unknown
@@ -13,6 +15,7 @@ from gradguard.libraries import table
 from gradguard.libraries.pytorch.aliasing import receiver
 from gradguard.libraries.pytorch.devices import device_value, is_on
 from gradguard.libraries.pytorch.dtypes import NOT_SHOWN, dtype_value
+from gradguard.libraries.pytorch.lineages import arithmetic
 from gradguard.libraries.pytorch.operations import call_named, native
 from gradguard.libraries.pytorch.run import run_of, shared_answer, tape_of
 from gradguard.libraries.pytorch.shapes import Shape
@@ -24,13 +27,13 @@ from gradguard.libraries.pytorch.tensors import (
     Input,
     TensorValue,
     each_tensor,
-    fresh,
     has_shadow,
     is_likely,
     is_scalar_name,
     operand_of,
     presumed,
     promote,
+    source,
     tensor_method,
 )
 from gradguard.libraries.shelves import first_argument, foreign, plain_result
@@ -61,9 +64,10 @@ def _is_cuda(m: Machine, tensor: TensorValue) -> Value:
 
 def _grad(m: Machine, tensor: TensorValue) -> Value:
     if tensor.grad is None:
-        tensor.grad = fresh(m, "grad", "float", tensor.rank)
+        tensor.grad = source(m, "grad", "float", tensor.rank)
         tensor.grad.inference, tensor.grad.dtype, tensor.grad.device = FALSE, tensor.dtype, tensor.device
     assert isinstance(tensor.grad, TensorValue)
+    _note_reading(m, tensor, is_set=False)
     # With no backward in view, the caller ran it.
     return (
         either_value(m, tensor.has_grad, tensor.grad, NONE)
@@ -81,6 +85,16 @@ def _set_grad(m: Machine, tensor: TensorValue, value: Value) -> None:
     tensor.has_grad, tensor.grad = m.logic.select(m.path, given, tensor.has_grad), None
     if isinstance(value, TensorValue) and m.logic.implies(tensor.has_grad, m.path):
         tensor.grad = value
+    if given:
+        _note_reading(m, tensor, is_set=True)
+    else:
+        tape_of(m).ledger.clearings.append(Clearing(m.here(), frozenset([tensor])))
+
+
+def _note_reading(m: Machine, tensor: TensorValue, is_set: bool) -> None:
+    tape = tape_of(m)
+    if tape.keeps_lineage:
+        tape.ledger.readings.append(Reading(m.here(), held_now([(TRUE, tensor)])[0], tensor.grad, is_set))
 
 
 def _set_requires_grad(m: Machine, tensor: TensorValue, value: Value) -> None:
@@ -105,7 +119,7 @@ for _name in ("is_sparse", "is_nested", "is_meta", "is_quantized", "is_mkldnn", 
 for _name in ("T", "mT", "H", "mH", "real", "imag"):
     PROPERTIES[_name] = lambda m, tensor, name=_name: call_named(m, f"Tensor.{name}", tensor)  # type: ignore[misc]
 SETTERS.update(grad=_set_grad, requires_grad=_set_requires_grad)
-tensor_method("retain_grad", "record_stream")(lambda m, args: foreign())
+tensor_method("record_stream")(lambda m, args: foreign())
 tensor_method("share_memory_", "refine_names", "as_subclass")(first_argument)
 tensor_method("data_ptr", "get_device", "element_size", "untyped_storage", "storage")(plain_result)
 tensor_method("dim", "ndimension")(
@@ -113,6 +127,12 @@ tensor_method("dim", "ndimension")(
 )
 tensor_method("is_inference")(lambda m, args: each_tensor(m, receiver(m, args), lambda t: boolean(m, t.inference)))
 tensor_method("new")(lambda m, args: call_named(m, "Tensor.new_empty", args.at(0), m.plain()))
+
+
+@tensor_method("retain_grad")
+def _retain_grad(m: Machine, args: Args) -> Value:
+    tape_of(m).ledger.retained.update(tensor for _, tensor in receiver(m, args))
+    return foreign()
 
 
 @tensor_method("size")
@@ -151,6 +171,7 @@ def _detach_in_place(m: Machine, args: Args) -> Value:
     for cond, tensor in receiver(m, args):
         elsewhere = m.logic.negate(m.logic.both(cond, m.path))
         base = tensor.base
+        tensor.lineage = tape_of(m).lineage("detach_", [link_to(tensor, cut="detach")])
         tensor.base, tensor.node, tensor.restriction = tensor, base.node, None
         tensor.needs, tensor.leaf = m.logic.both(base.needs, elsewhere), m.logic.both(base.leaf, elsewhere)
     return args.at(0)
@@ -159,9 +180,10 @@ def _detach_in_place(m: Machine, args: Args) -> Value:
 @tensor_method("__deepcopy__")
 def _deep_copy(m: Machine, args: Args) -> Value:
     def copied(tensor: TensorValue) -> Value:
-        made = fresh(m, tensor.operation, tensor.family, tensor.rank)
+        made = source(m, tensor.operation, tensor.family, tensor.rank)
         made.is_parameter, made.relation = tensor.is_parameter, tensor.origin().relation
         made.dtype, made.device = tensor.dtype, tensor.device
+        made.lineage = made.lineage if tensor.base.lineage else None
         if tensor.leaf:
             tape_of(m).require_grad(made, tensor.leaf)
         return made
@@ -204,6 +226,8 @@ def operate(m: Machine, operator: str, left: Value, right: Value | None) -> Valu
         sourced = [side for side in (left, right) if isinstance(side, Unknown) and side.sources]
         if operator in COMPARISONS:
             return None
+        if number := arithmetic(m, operator, left, right):
+            return number
         if not sourced:
             # The sum of two arguments is as much a tensor as they are.
             both = all(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from gradguard.autograd.ledger import Clearing, Listing
 from gradguard.autograd.tensors import Action, Restriction, Tensor
 from gradguard.interpreter.choices import either_value, options_of
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
@@ -85,10 +86,26 @@ def state_of(m: Machine, module: Instance, parameters: bool, recurse: bool = Tru
 
 
 def _listing(name: str, gather: Callable[[Machine, Instance, Args], list[Named]]) -> None:
-    module_method(name)(lambda m, module, args: sequence(m, [(v, c, 1) for _, v, c in gather(m, module, args)]))
-    module_method(f"named_{name}")(
-        lambda m, module, args: sequence(m, [(tuple_of(m, Const(n), v), c, 1) for n, v, c in gather(m, module, args)])
-    )
+    def listed(m: Machine, module: Instance, args: Args, named: bool) -> Value:
+        found, tape = gather(m, module, args), tape_of(m)
+        if tape.keeps_lineage and (named or name == "parameters"):
+            leaves = frozenset(it for _, it, _ in found if isinstance(it, TensorValue) and it.is_parameter)
+            is_approximate = named and any(_stands_for_several(it) for _, it, _ in descendants(m, module))
+            tape.ledger.listings.append(Listing(m.here(), module, leaves, is_approximate))
+        return sequence(m, [(tuple_of(m, Const(key), it) if named else it, cond, 1) for key, it, cond in found])
+
+    module_method(name)(lambda m, module, args: listed(m, module, args, False))
+    module_method(f"named_{name}")(lambda m, module, args: listed(m, module, args, True))
+
+
+def _stands_for_several(layer: Value) -> bool:
+    """It was built in a pass that stands for many, or it is a stack of which only the first layer is kept."""
+    assert isinstance(layer, Instance)
+    current = layer.site.loop_pass
+    while current is not None and current.weight == 1:
+        current = current.outer
+    is_stack = layer.cls.node is None and any(name.endswith("_layers") for name in layer.attributes)
+    return current is not None or is_stack
 
 
 _listing("modules", lambda m, module, args: descendants(m, module))
@@ -261,6 +278,7 @@ def _requires_grad(m: Machine, module: Instance, args: Args) -> Value:
 
 
 def clear_gradients(m: Machine, tensors: list[Tensor], args: Args) -> None:
+    tape_of(m).ledger.clearings.append(Clearing(m.here(), frozenset(tensors)))
     if constant(args.get(0, "set_to_none"), True):
         for tensor in tensors:
             tensor.has_grad, tensor.grad = m.logic.without(tensor.has_grad, m.path) if tensor.has_grad else FALSE, None

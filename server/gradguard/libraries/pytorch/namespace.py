@@ -165,7 +165,7 @@ def _leaf_over(m: Machine, data: Value, needs: Value, is_parameter: bool) -> Val
     tape, wanted = tape_of(m), needs.truth(m)
 
     def over(tensor: TensorValue) -> Value:
-        leaf = tape.detach(tensor, "Parameter" if is_parameter else "Variable")
+        leaf = tape.detach(tensor, "Parameter" if is_parameter else "Variable", "leaf")
         if is_parameter:
             leaf.parent, leaf.relation, leaf.is_parameter, leaf.uncounted, leaf.family = (
                 None,

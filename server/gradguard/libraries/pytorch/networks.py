@@ -33,7 +33,7 @@ def weights_of(m: Machine, network: Unknown) -> TensorValue:
     weights = network.notes.get(_WEIGHTS)
     if not isinstance(weights, TensorValue):
         weights = network.notes[_WEIGHTS] = parameter(m, network.label)
-        weights.site, weights.lost = network.site or weights.site, network
+        weights.site, weights.lost, weights.lineage = network.site or weights.site, network, None
     return weights
 
 
@@ -46,7 +46,7 @@ def network_attribute(m: Machine, value: Unknown, name: str) -> Value | None:
     if name in _RETURNS_ITSELF or (name in _CONVERTS and (not isinstance(value, Input) or _WEIGHTS in value.notes)):
         return Native(lambda m, args: _converted(m, value, name))
     if name == "zero_grad":
-        value.notes[_ZEROES] = value
+        value.notes[_ZEROES], tape_of(m).ledger.clears_unseen = value, True
         return Native(lambda m, args: NONE)
     if name == "module" and _WEIGHTS in value.notes:
         return value

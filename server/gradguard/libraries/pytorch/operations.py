@@ -7,6 +7,7 @@ import re
 from functools import cache
 
 from gradguard.autograd.digest import viewed
+from gradguard.autograd.lineage import Link, links_to
 from gradguard.autograd.tensors import Action, CallForm, Hazard, Node, Write, WriteForm
 from gradguard.interpreter.choices import Choice, either_value
 from gradguard.interpreter.conditions import FALSE
@@ -19,6 +20,7 @@ from gradguard.libraries.facts import Behaviour, Nesting, Result
 from gradguard.libraries.python.records import named_tuple_class
 from gradguard.libraries.pytorch.calls import Call
 from gradguard.libraries.pytorch.dtypes import FAMILIES, family_of
+from gradguard.libraries.pytorch.lineages import call_links, taken_out
 from gradguard.libraries.pytorch.placement import Placement
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.saving import Saving
@@ -88,7 +90,8 @@ def apply(m: Machine, operation: table.Operation, args: Args, layer: Instance | 
     if behaviour.nesting == "python" and not behaviour.writes:
         if digest := tape_of(m).digest:
             digest.observe(call.operand("input"))
-        return m.plain()
+        taken = call.operand("input") if name in ("item", "tolist") else []
+        return taken_out(m, m.plain(), name, links_to([it for it in taken if it[1].family != "int"], "number"))
     return _Application(m, name, call, behaviour, _call_form(m, operation.name, layer), operation.name).run()
 
 
@@ -169,11 +172,17 @@ class _Application:
             action.in_container = self.called_as == "inside"
         elif action.form == "item" and m.assigning is not None:
             action.target = m.assigning.value
+        if self.tape.keeps_lineage and not action.unrecorded:
+            own = links_to(target)
+            self.tape.blend(target, self.name, [link for link in self._links(True) if link not in own])
         self.tape.write(target, action, node)
         for _, tensor in target if self.name in _RESHAPE_IN_PLACE else ():
             tensor.sizes, tensor.rank = None, tensor.rank if self.name.startswith("t") else None
         if behaviour.refuses_overlap:
             check_overlap(m, self.name, target, others)
+
+    def _links(self, differentiable: bool) -> list[Link]:
+        return call_links(self.m, self.name, self.call, self.behaviour.grad_from, differentiable)
 
     def _form(self) -> WriteForm:
         if self.call.layer or not self.name.endswith("_"):
@@ -198,6 +207,8 @@ class _Application:
                 tape.report(Hazard("out-argument", refused, write.time, tensor, write))
                 if self.node:
                     tape.rebase(write, self.node)  # go on as if it had been allowed
+        if tape.keeps_lineage:
+            tape.blend(target, self.name, self._links(True))
         if not tracked:
             tape.write(target, action)
         if tape.digest and content:
@@ -267,8 +278,12 @@ class _Application:
         self.placement.describe(made, result)
         if self.name == ATTENTION and any(isinstance(saved.what, int) and saved.sure for saved in self.behaviour.saves):
             lay_out_like(made, call.operand("query"))
-        if result.differentiable and made.family not in ("int", "bool"):
+        differentiable = result.differentiable and made.family not in ("int", "bool")
+        if differentiable:
             tape.attach(made, self.node)
+        if tape.keeps_lineage:
+            is_inverse = self.called_as == "reflected" and self.name == "div"  # `1 / x` is no multiple of `x`
+            made.lineage = tape.lineage("reciprocal" if is_inverse else self.name, self._links(differentiable))
         if wanted := call.values.get("requires_grad"):
             tape.require_grad(made, wanted.truth(m))
         if result.inner_view:

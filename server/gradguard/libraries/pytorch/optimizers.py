@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
+from gradguard.autograd.ledger import Group, Update, held_now
 from gradguard.autograd.tensors import Action, Operand
 from gradguard.interpreter.choices import options_of
 from gradguard.interpreter.conditions import TRUE
@@ -67,6 +68,10 @@ def _add_group(m: Machine, optimizer: Instance, args: Args) -> None:
     held = group.item(m, Const("params"))
     listed = Sequence(m, [held]) if held.type_name == "Tensor" else collected(m, held, "list")
     group.set_item(m, Const("params"), listed)
+    tape = tape_of(m)
+    is_empty = isinstance(listed, Sequence) and listed.exact and not listed.items
+    if tape.keeps_lineage:
+        tape.ledger.groups.append(Group(m.here(), optimizer, held_now(operands_of(m, listed)), is_empty))
     group.rest = group.rest or m.plain()
     groups = optimizer.attribute(m, "param_groups")
     if isinstance(groups, Sequence):
@@ -94,7 +99,9 @@ def _update(m: Machine, optimizer: Instance, name: str) -> None:
     """A step skips the parameters that have no gradient."""
     tape = tape_of(m)
     every = name == "LBFGS"  # it treats a missing gradient as zero
-    for group, owned in _groups(m, optimizer):
+    groups = _groups(m, optimizer)
+    tape.ledger.updates.append(Update(m.here(), optimizer, [it for _, owned in groups for it in owned]))
+    for group, owned in groups:
         action = Action(m.here(), "step", f"{name}.step", builder=optimizer.site, unrecorded=True)
         action.uncounted = "fused" if _setting(m, group, "fused") else None
         target = [(cond if every else m.logic.both(cond, tensor.has_grad), tensor) for cond, tensor in owned]
@@ -120,7 +127,7 @@ def optimizer_class(name: str) -> Class:
 
         def evaluate() -> None:
             if not is_none(closure):
-                GradMode(TRUE).within(m, lambda _: losses.append(closure.call(m, Args([]))))
+                GradMode(m.here(), TRUE).within(m, lambda _: losses.append(closure.call(m, Args([]))))
 
         evaluate()
         _update(m, optimizer, name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from gradguard.autograd.cases import UNSEEN, Cases, always
+from gradguard.autograd.lineage import Lineage
 from gradguard.autograd.tape import Tape
 from gradguard.autograd.tensors import Tensor
 from gradguard.interpreter.conditions import Cond, VariableKind
@@ -55,9 +56,10 @@ class TorchRun:
     default_device: Cases = CPU
     parametrized: dict[Value, Value] | None = None  # the weights that `parametrize.cached()` holds
     processes: int | None = 1  # in the distributed group; None if the code does not show it
+    taken_out: dict[Value, Lineage] = field(default_factory=dict)  # numbers and arrays that were tensors
 
     def place(self, device: str | None, is_script: bool) -> None:
-        self.device, self.is_script = device, is_script
+        self.device, self.is_script, self.tape.keeps_lineage = device, is_script, is_script
 
     def as_state(self, tensor: Tensor) -> None:
         """With no script in view, a caller may have moved or cast a module's parameters and buffers."""

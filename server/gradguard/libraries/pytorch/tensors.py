@@ -154,8 +154,15 @@ def fresh(m: Machine, operation: str, family: str | None = None, rank: int | Non
     return tape_of(m).create(TensorValue, operation, family, rank)
 
 
+def source(m: Machine, operation: str, family: str | None = None, rank: int | None = None) -> TensorValue:
+    """A fresh tensor that is known to be computed from no other."""
+    made = fresh(m, operation, family, rank)
+    made.lineage = tape_of(m).lineage(operation, [])
+    return made
+
+
 def parameter(m: Machine, operation: str, needs: Cond = TRUE, rank: int | None = None) -> TensorValue:
-    made = fresh(m, operation, "float", rank)
+    made = source(m, operation, "float", rank)
     made.is_parameter, made.relation, made.inference = True, "parameter", FALSE
     tape_of(m).require_grad(made, needs)
     return made
@@ -206,7 +213,7 @@ def shadow_of(m: Machine, value: Unknown) -> TensorValue:
         made = fresh(m, value.label or "unknown")
         made.lost, made.inference, made.site = value, FALSE, value.site or made.site
         # Its graph is as old as the call that made it, so the node goes in whatever the mode is now.
-        sources = [source for held in value.sources for source in tensors_in(m, held)]
+        sources = [found for held in value.sources for found in tensors_in(m, held)]
         if len(sources) == 1 and sources[0][0] == TRUE:
             made.node, made.needs = sources[0][1].base.node, sources[0][1].base.needs
         elif sources:
@@ -214,7 +221,9 @@ def shadow_of(m: Machine, value: Unknown) -> TensorValue:
             enabled, tape.grad_enabled = tape.grad_enabled, TRUE
             tape.attach(made, tape.record("unknown", [(None, sources)]))
             tape.grad_enabled = enabled
-        if not made.needs and not isinstance(value, Batch):
+        if isinstance(value, Batch):
+            made.lineage = tape_of(m).lineage("DataLoader", [])
+        elif not made.needs:
             with m.at((value.site or m.here()).node, (value.site or m.here()).frame):
                 m.gap("lost", f"a tensor comes from {value.reason}")
             _might_need_grad(m, made, f"what comes from {value.reason} needs grad")

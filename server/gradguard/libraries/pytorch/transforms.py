@@ -80,6 +80,7 @@ class _Differentiated:
     def _tracked(self, tree: Value) -> Value:
         def track(tensor: TensorValue) -> Value:
             alias, tape = self.tape.detach(tensor), self.tape
+            alias.lineage = None  # the transform decides what gets a graph
             if self.creates and (node := tape.record("alias", [(0, [(TRUE, tensor)])])):
                 tape.attach(alias, node)
                 alias.needs = node.when = TRUE
@@ -108,7 +109,12 @@ class _Differentiated:
         return [map_tensors(m, tree, lambda tensor: graph.gradient([(TRUE, tensor)])) for tree in self.inputs]
 
     def released(self, value: Value) -> Value:
-        return map_tensors(self.m, value, lambda it: it if self._outlives([(TRUE, it)]) else self.tape.detach(it))
+        return map_tensors(self.m, value, lambda it: it if self._outlives([(TRUE, it)]) else self._detached(it))
+
+    def _detached(self, tensor: TensorValue) -> TensorValue:
+        alias = self.tape.detach(tensor)
+        alias.lineage = None
+        return alias
 
     def split(self, has_aux: bool) -> tuple[Value, list[Value]]:
         if not has_aux:

@@ -1,0 +1,196 @@
+"""`cut-graph`: a loss, a term of one, or a network that is stepped has lost its graph."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Literal
+
+from gradguard.autograd.lineage import Lineage, Link, Severance, cuts_behind
+from gradguard.autograd.tensors import Backward, Tensor
+from gradguard.interpreter.conditions import TRUE
+from gradguard.interpreter.frames import Site
+from gradguard.rules.story import Assumption, Breach, Severity, Story
+from gradguard.stories.breaches.course import Course, call_path, describe_backward, grouped
+from gradguard.stories.breaches.terms import spine, terms_of
+from gradguard.stories.spots import spot_of, users_site
+
+RULE = "cut-graph"
+# People write these to stop a gradient. The others stop one by the way.
+_ON_PURPOSE = ("detach", "no-grad", "gradient")
+_FLAGS = frozenset(["requires_grad", "requires_grad_"])
+_MODES = frozenset(["enable_grad", "set_grad_enabled"])
+
+
+def refused(course: Course) -> Iterator[Story]:
+    """A backward from a loss that has no graph at all."""
+    runs = grouped((call_path(it.site), it) for it in course.tape.backwards if it.site)
+    for backwards in runs.values():
+        for backward in backwards:
+            site = backward.site
+            if not (site and course.is_followed(backward) and course.holds(site, backward.tracked ^ TRUE)):
+                continue
+            stepped = course.stepped_after(backward).keys()
+            cuts = _cuts(course, backward.losses, stepped, site) or _cuts(course, backward.losses, None, site)
+            if any(_may_be_undone(course, cut) for cut in cuts) or (not cuts and course.skips(_FLAGS)):
+                break
+            if verdict := course.raising(site, backward is backwards[0]):
+                leaves = course.leaves_behind(cuts[0].link.node) if cuts else ()
+                yield from _tell(course, backward, cuts[0] if cuts else None, "raises", leaves, *verdict)
+            break
+
+
+def stories(course: Course) -> Iterator[Story]:
+    """Each holds whenever its backward runs, so a cut for a warm-up is none."""
+    for backwards in grouped((call_path(site), it) for site, it in course.backwards).values():
+        stepping = [it for it in backwards if course.stepped_after(it)]
+        if not stepping or not all(map(course.is_followed, backwards)):
+            continue
+        if not any(link.source and link.source.has_cut for link in stepping[0].losses):
+            continue
+        for judge in (_idle_loss, _idle_terms, _starved_networks):
+            told = list(judge(course, stepping[0]))
+            for later in stepping[1:]:
+                again = {_key(story) for story in judge(course, later)} if told else set()
+                told = [story for story in told if _key(story) in again]
+            if told:
+                yield from told
+                break
+
+
+def _key(story: Story) -> object:
+    return story.breach and story.breach.spot.place
+
+
+def _idle_loss(course: Course, backward: Backward) -> Iterator[Story]:
+    """It runs, often because the loss was flagged by hand, and no weight that is stepped gets anything from it."""
+    stepped, taught = course.stepped_after(backward), course.taught_by(backward)
+    if backward.site and taught.isdisjoint(stepped) and not any(map(course.is_tended, taught)):
+        for cut in _cuts(course, backward.losses, stepped, backward.site)[:1]:
+            if not _may_be_undone(course, cut):
+                lost = stepped.keys() if cut.kind == "frozen" else course.leaves_behind(cut.link.node) & stepped.keys()
+                yield from _tell(course, backward, cut, "loss", lost)
+
+
+def _idle_terms(course: Course, backward: Backward) -> Iterator[Story]:
+    site, stepped = backward.site, course.stepped_after(backward)
+    if site is None or backward.is_seeded:
+        return
+
+    def is_live(link: Link) -> bool:
+        taught = course.taught(link.node, site.path)
+        return not taught.isdisjoint(stepped) or any(map(course.is_tended, taught))
+
+    terms = terms_of(backward.losses, is_live)
+    # In `loss - loss.detach() + value`, the constants are there to set what the loss reads as.
+    if any(not terms.spine.isdisjoint(spine(term)) for _, term in terms.idle):
+        return
+    # What also feeds a live term is a target, and a term made of it alone is only a constant.
+    targets = {_place(cut).node for term in terms.live for cut in cuts_behind(term)} if terms.idle else set()
+    earlier = [at.time for at, _ in course.backwards if at.time < site.time and call_path(at) == call_path(site)]
+    for total, term in terms.idle:
+        for cut in _cuts(course, [term], stepped, site)[:1] if course.holds(site, term.cond) else ():
+            is_past = cut.link.node and cut.link.node.edges and cut.link.node.site.time <= max(earlier, default=-1)
+            if cut.kind != "frozen" and _place(cut).node not in targets and not is_past:
+                lost = course.leaves_behind(cut.link.node) & stepped.keys()
+                yield from _tell(course, backward, cut, "term", lost, use=total.site)
+
+
+def _starved_networks(course: Course, backward: Backward) -> Iterator[Story]:
+    """They are stepped, this loss depends on them, and no backward ever teaches them anything."""
+    stepped = course.stepped_after(backward)
+    starved = {leaf for leaf in stepped.keys() - course.taught_by(backward) if leaf.leaf}
+    for _, other in course.backwards:
+        starved = starved and starved - course.taught_by(other)
+    first = course.backwards[0][0].time
+    starved = {leaf for leaf in starved if not (course.is_tended(leaf) or course.is_rewritten(leaf, first))}
+    if not (starved and backward.site and course.sees_every_backward):
+        return
+    for cut in _cuts(course, backward.losses, starved, backward.site):
+        if cut.kind != "frozen" and (lost := starved & course.leaves_behind(cut.link.node)):
+            if cut.kind == "no-grad":  # one block cuts many operations
+                same = (
+                    it for it in _cuts(course, backward.losses, starved, backward.site) if _place(it) == _place(cut)
+                )
+                lost = starved & frozenset().union(*(course.leaves_behind(it.link.node) for it in same))
+            may_be_meant = cut.kind in _ON_PURPOSE and not _were_singled_out(course, lost)
+            starved -= lost
+            yield from _tell(course, backward, cut, "network", lost, "information" if may_be_meant else "warning")
+
+
+def _were_singled_out(course: Course, leaves: Collection[Tensor]) -> bool:
+    """An optimizer was given these in particular, and not as a part of a model whose other weights do learn."""
+    built = min((it.site.time for it in course.ledger.groups if any(h.tensor in leaves for h in it.held)), default=-1)
+    listed = [it.leaves for it in course.ledger.listings if it.site.time <= built and not it.leaves.isdisjoint(leaves)]
+    return built >= 0 and not any(it.difference(leaves) for it in listed)
+
+
+def _cuts(course: Course, starts: Collection[Link], leaves: Collection[Tensor] | None, site: Site) -> list[Severance]:
+    """That hide some of these leaves, or with None any."""
+
+    def matters(link: Link) -> bool:
+        behind = course.leaves_behind(link.node)
+        is_hidden = bool(behind) if leaves is None else not behind.isdisjoint(leaves)
+        return is_hidden and course.logic.meets(link.cond, site.path)
+
+    cuts = [cut for start in starts for cut in cuts_behind(start, matters) if users_site(_place(cut))]
+    # Behind a `no_grad` or a `detach`, a frozen weight is not what is wrong.
+    return sorted(cuts, key=lambda cut: cut.kind == "frozen")
+
+
+def _may_be_undone(course: Course, cut: Severance) -> bool:
+    if cut.kind == "no-grad":
+        return course.skips(_MODES)
+    if cut.kind != "frozen":
+        return False
+    by_name = any(listing.is_approximate for listing in course.ledger.listings)
+    return by_name or course.skips(_FLAGS) or any(map(course.is_tended, course.leaves_behind(cut.link.node)))
+
+
+def _place(cut: Severance) -> Site:
+    switch = cut.lineage.switch if cut.kind == "no-grad" else None
+    return switch if switch and users_site(switch) else cut.lineage.site
+
+
+def _cure(start: Link, cut: Severance) -> Site | None:
+    """Where what was cut is made to need grad again, which only hides the error."""
+    pending: list[tuple[Link, Site | None]] = [(start, None)]
+    seen: set[Lineage] = set()
+    while pending:
+        link, flagged = pending.pop()
+        if link.node and link.node.owner and link.source and link.source.has_cut:
+            flagged = link.node.builder
+        if link.source is cut.lineage:
+            return flagged
+        if link.source and link.source.has_cut and link.source not in seen:
+            seen.add(link.source)
+            pending += [(inner, flagged) for inner in link.source.links]
+    return None
+
+
+def _tell(
+    course: Course,
+    backward: Backward,
+    cut: Severance | None,
+    effect: Literal["raises", "loss", "term", "network"],
+    leaves: Collection[Tensor],
+    severity: Severity = "warning",
+    assumptions: tuple[Assumption, ...] = (),
+    use: Site | None = None,
+) -> Iterator[Story]:
+    spot, stepped = spot_of(_place(cut) if cut else backward.site), course.stepped_after(backward)
+    if spot is None:
+        return
+    if cut and cut.kind in ("frozen", "no-grad") and effect == "raises":
+        leaves = stepped.keys()
+    step = next((stepped[leaf].site for leaf in leaves if leaf in stepped), None)
+    cure = next(filter(None, (_cure(link, cut) for link in backward.losses)), None) if cut else None
+    yield Story(
+        RULE,
+        severity,
+        backward=describe_backward(backward),
+        detail=cut.kind if cut else "none",
+        cause=spot_of(cut.lineage.site) if cut and _place(cut) is not cut.lineage.site else None,
+        use=spot_of(use if effect == "term" else cure),
+        assumptions=assumptions,
+        breach=Breach(spot, effect, None, course.networks.names(leaves), spot_of(step)),
+    )

@@ -1,0 +1,176 @@
+"""`graph-leak`: a total or a list keeps the graph of each step, and no backward goes through it."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from gradguard.autograd.backward import reachable
+from gradguard.autograd.tensors import Backward, Node
+from gradguard.interpreter.frames import Binding, Pass, Site
+from gradguard.interpreter.mappings import Mapping
+from gradguard.interpreter.sequences import Sequence
+from gradguard.interpreter.values import Value
+from gradguard.libraries.pytorch.tensors import TensorValue
+from gradguard.rules.story import Breach, Story
+from gradguard.stories.breaches.course import Course, call_path, describe_backward, grouped, passes, severity_over
+from gradguard.stories.breaches.networks import contents, options
+from gradguard.stories.breaches.terms import ARITHMETIC
+from gradguard.stories.spots import spot_of
+
+RULE = "graph-leak"
+
+
+class _Kept(NamedTuple):
+    site: Site
+    tensor: TensorValue  # what is stored
+    nodes: list[Node]  # the graphs that this store adds
+
+
+def stories(course: Course) -> Iterator[Story]:
+    leaks = _Leaks(course)
+    stores = (it for it in course.networks.bindings if it.site.loop_pass and (_sums(it) or _collects(it)))
+    for bindings in grouped((call_path(binding.site), binding) for binding in stores).values():
+        kept = [it for binding in bindings for it in _kept_by(binding)]
+        if len(kept) > 1:
+            yield from leaks.of(kept, _sums(bindings[0]))
+
+
+def _sums(binding: Binding) -> bool:
+    statement = binding.site.node
+    if isinstance(statement, ast.AugAssign):
+        return isinstance(statement.op, (ast.Add, ast.Sub)) and binding.target is statement.target
+    if not (isinstance(statement, ast.Assign) and isinstance(statement.value, ast.BinOp) and binding.target):
+        return False
+    if not isinstance(statement.value.op, ast.Add) or not _tensors(binding.value):
+        return False
+    name = ast.unparse(binding.target)
+    parts = (node for node in ast.walk(statement.value) if isinstance(node, type(binding.target)))
+    return any(ast.unparse(node) == name for node in parts)
+
+
+def _collects(binding: Binding) -> bool:
+    target = binding.target
+    return target is None or (isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Constant))
+
+
+def _tensors(value: Value, depth: int = 1) -> list[TensorValue]:
+    """Those that have a graph of their own."""
+    found = []
+    for option in options(value):
+        if isinstance(option, TensorValue) and option.base.needs and not option.base.leaf:
+            found.append(option)
+        elif isinstance(option, (Sequence, Mapping)) and depth:
+            found += [tensor for part in option.parts() for tensor in _tensors(part, depth - 1)]
+    return found
+
+
+def _kept_by(binding: Binding) -> Iterator[_Kept]:
+    site = binding.site
+    for tensor in _tensors(binding.value, 0 if _sums(binding) else 1):
+        if tensor.base.node is None or tensor.base.lineage is None:
+            continue
+        if not _sums(binding):
+            yield _Kept(site, tensor, [tensor.base.node])
+            continue
+        inside, own = set(ast.walk(site.node)), []
+        for node in (pending := [tensor.base.node]):
+            if node.site.node in inside and node.operation in ARITHMETIC and node not in own:
+                own.append(node)
+                pending += [edge.node for edge in node.edges]
+        here = [node for node in own if node.site.loop_pass is site.loop_pass]
+        added = [edge.node for node in here for edge in node.edges if edge.node not in own]
+        if added:
+            yield _Kept(site, tensor, added)
+
+
+class _Leaks:
+    def __init__(self, course: Course) -> None:
+        self.course = course
+        self.graph = cache(lambda node: {it for it in reachable([node]) if it.edges})
+
+    def of(self, kept: list[_Kept], is_sum: bool) -> Iterator[Story]:
+        course = self.course
+        for first, second in pairwise(kept):
+            step = _pass_between(first.site, second.site)
+            if step is None or not self._holds_both(first, second, is_sum):
+                continue
+            within = [it for site, it in course.backwards if any(step is other for other in passes(site))]
+            own = self._graph_of(first.nodes)
+            backward = next((it for it in within if not own.isdisjoint(self._graph_of(_roots(it)))), None)
+            if backward is None and (within or not self._runs_afresh(first, second, step)):
+                return
+            if self._is_used(kept, step, is_sum) or not course.sees_every_backward:
+                return
+            together = [first, *(it for it in kept[kept.index(second) :] if self._holds_both(first, it, is_sum))]
+            apart = (found.started for it in together for found in [_pass_between(first.site, it.site)] if found)
+            since = min(apart)
+            together = list({it.site: it for it in together}.values())
+            if spot := spot_of(first.site):
+                caller = first.site
+                while caller.frame.started > step.started and caller.frame.called_from:
+                    caller = caller.frame.called_from
+                yield Story(
+                    RULE,
+                    severity_over((it.site for it in together), since),
+                    backward=describe_backward(backward) if backward else None,
+                    detail="sum" if is_sum else "list",
+                    cause=spot_of(first.nodes[-1].site),
+                    use=spot_of(caller) if caller is not first.site else None,
+                    breach=Breach(spot),
+                )
+            return
+
+    def _graph_of(self, nodes: list[Node]) -> set[Node]:
+        return set().union(*map(self.graph, nodes))
+
+    def _holds_both(self, first: _Kept, second: _Kept, is_sum: bool) -> bool:
+        if is_sum:
+            total = second.tensor.base.node
+            return total is not None and any(node in self.graph(total) for node in first.nodes if node.edges)
+        for value in contents(binding.value for binding in self.course.networks.bindings):
+            if isinstance(value, (Sequence, Mapping)) and not getattr(value, "limit", None):
+                held = _tensors(value, 2)
+                if first.tensor in held and second.tensor in held and first.tensor is not second.tensor:
+                    return True
+        return False
+
+    def _runs_afresh(self, first: _Kept, second: _Kept, step: Pass) -> bool:
+        """With no backward, a loop over batches is told by each of many passes running the same weights anew."""
+        course = self.course
+        weights = [frozenset().union(*map(course.leaves_behind, it.nodes)) for it in (first, second)]
+        is_apart = self._graph_of(first.nodes).isdisjoint(self._graph_of(second.nodes))
+        is_long = any(it.loop is step.loop and it.weight > 1 for it in passes(second.site))
+        return is_long and is_apart and any(leaf.relation == "parameter" for leaf in weights[0] & weights[1])
+
+    def _is_used(self, kept: list[_Kept], step: Pass, is_sum: bool) -> bool:
+        """By a backward after the pass that kept it, or by code that was not followed."""
+        for it in kept:
+            own = next((found for found in passes(it.site) if found.loop is step.loop), None)
+            stored = it.tensor.base.node
+            graph = self._graph_of(it.nodes)
+            if it.tensor.memory.exposures and any(
+                gap.gap.site.time > it.site.time for gap in it.tensor.memory.exposures
+            ):
+                return True
+            for backward in self.course.tape.backwards:
+                if backward.site is None or backward.site.time < it.site.time:
+                    continue
+                needed = self._graph_of(_roots(backward))
+                is_later = not any(own is found for found in passes(backward.site))
+                if (is_later and not needed.isdisjoint(graph)) or (is_sum and stored in needed):
+                    return True
+        return False
+
+
+def _roots(backward: Backward) -> list[Node]:
+    return [node for _, node in backward.roots if node]
+
+
+def _pass_between(first: Site, second: Site) -> Pass | None:
+    """The first one's pass of the outermost loop in which the two differ."""
+    later = {(it.loop, it.started): it for it in passes(second)}
+    return next((it for it in reversed(passes(first)) if later.get((it.loop, it.started), it) is not it), None)
