@@ -42,7 +42,7 @@ def function_behind(value: Value | None) -> Function | None:
     return value if isinstance(value, Function) else None
 
 
-def build(m: Machine, cls: Class, depth: int = 0) -> Value:
+def build(m: Machine, cls: Class, depth: int = 0, known: dict[str, Value] | None = None) -> Value:
     """An instance, with each flag undecided and each required argument as good a guess as the code allows."""
     initialiser = cls.lookup(m, "__init__")
     function, given = function_behind(initialiser), {}
@@ -59,7 +59,7 @@ def build(m: Machine, cls: Class, depth: int = 0) -> Value:
             m.node = parameter
             given[parameter.arg] = _setting(m, function.scope, parameter.arg, parameter.annotation, default, cls, depth)
     m.node = cls.node or m.node
-    args = Args([], given)
+    args = Args([], given | (known or {}))
     if function is None or (function.node.args.vararg and not given):
         args.spread = Input("a constructor argument that no caller shows", None)
     return cls.call(m, args)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gradguard.analysis.arguments import KEPT, build, function_behind, inputs_for
+from gradguard.analysis.inferred import Typed, values_for
 from gradguard.autograd.backward import run_backward
 from gradguard.autograd.tape import Tape
 from gradguard.autograd.tensors import Operand
@@ -44,6 +45,7 @@ class Entry(NamedTuple):
     plain: frozenset[str] = frozenset()  # the arguments that callers in view only ever give plain data
     is_guessed: bool = False  # nobody wrote this command line down
     is_cautious: bool = False  # unknown tensors may need grad, so that a write can be called safe
+    types: tuple[Typed, ...] = ()  # of arguments, as jedi infers them
 
     @property
     def label(self) -> str:
@@ -73,7 +75,7 @@ class Start:
         self.m, self.entry, self.survey, self._files = m, entry, survey, files
         self.stop: Gap | None = None
         self.second_call: int | None = None  # when it began, on the tape's clock
-        self.is_module = self.assumes_inference = False
+        self.is_module = self.assumes_inference = self._was_called = False
 
     @property
     def trace(self) -> Trace:
@@ -101,7 +103,7 @@ class Start:
             self.is_module = MODULE in cls.mro
             self._call(cls.attribute(m, name), member, bound=member.kind == "classmethod")
             return
-        instance = build(m, cls)
+        instance = build(m, cls, known=values_for(m, self.entry.types, of_constructor=True))
         self.is_module = is_module(instance)
         if not name and cls.lookup(m, "training_step") and cls.lookup(m, "manual_backward"):
             stub(m, "lightning").attribute(m, "fit_alone").call(m, Args([instance]))
@@ -117,10 +119,13 @@ class Start:
         function = function_behind(definition)
         flags: dict[str, Value] = {}
         given: list[Value] = []
+        known = values_for(m, self.entry.types if not self._was_called else (), of_constructor=False)
+        self._was_called = True
 
         def once() -> Value:
             args = inputs_for(m, function, bound, is_forward, flags) if function else Args([_any_input(m)])
             m.node = function.node if function else m.node
+            args.keywords.update(known)
             given.extend(args.values())
             result = callee.call(m, args)
             if tape.digest and is_none(result):  # writing to its arguments is all that it is for

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from gradguard.analysis.entries import Entry, Start
+from gradguard.analysis.inferred import arguments_behind_writes
 from gradguard.analysis.results import Run
 from gradguard.analysis.running import Execution, execute
 from gradguard.analysis.transcripts import Transcript, transcript_of
@@ -61,6 +62,7 @@ class Outcome:
     ran_with_grad: bool = False
     stopped: Lost | None = None  # why it ended early
     steps: int = 0
+    arguments_behind: dict[Line, frozenset[str]] = field(default_factory=dict)  # unknown ones, that a write hangs on
     # Of a launch.
     backwards: tuple[Followed, ...] = ()
     calls: dict[Line, Calls] = field(default_factory=dict)  # by the first line of each function
@@ -126,6 +128,7 @@ def _fill(outcome: Outcome, start: Start) -> None:
         outcome.losses = describe_gaps(m.gaps)
     if entry.is_cautious:
         outcome.insights = Insights(trace).by_line()
+    outcome.arguments_behind = arguments_behind_writes(m)
     outcome.run = replace(outcome.run, gaps=Counter(gap.kind for gap in m.gaps))
     outcome.transcript = transcript_of(start)
 

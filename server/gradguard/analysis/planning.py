@@ -47,7 +47,9 @@ class Plan:
         self.candidates, self.launches = Candidates(self.index, self.survey, callers), LaunchSearch(scripts, self.run)
         self.ran: dict[Entry, Outcome] = {}
         self._imported: set[Path] = set()
-        self._called_by: dict[Entry, list[Outcome]] = defaultdict(list)
+        self.called_by: dict[Entry, list[Outcome]] = defaultdict(list)
+        self.inferred: dict[Entry, list[Entry]] = {}  # the same definition, with its arguments' types
+        self.overruled: set[Entry] = set()  # by those
         self._callers_run: set[Unit] = set()
         self._names_leading_to = cache(self.candidates.names_leading_to)
         self._run_launches()
@@ -70,7 +72,8 @@ class Plan:
         return [outcome for outcome in outcomes if outcome.ran_backward or not (is_lost or outcome.ran_with_grad)]
 
     def stories(self) -> list[Story]:
-        return verdict(self.ran, self.drivers, self._called_by)
+        standing = {entry: outcome for entry, outcome in self.ran.items() if entry not in self.overruled}
+        return verdict(standing, self.drivers, self.called_by)
 
     def run(self, entry: Entry) -> Outcome:
         if entry not in self.ran:
@@ -232,7 +235,7 @@ class Plan:
                 continue
             ran = [outcome for outcome in self._run_alone(survey, unit) if all(outcome is not o for o in below)]
             for outcome in below:
-                self._called_by[outcome.entry] += ran
+                self.called_by[outcome.entry] += ran
             reached = {line for outcome in ran for line in lines & (outcome.lines.written | outcome.lines.lost)}
             is_factory = not reached and unit.owner is None and isinstance(unit.node, ast.FunctionDef)
             unsettled = lines if is_factory else _unsettled(ran, reached, findings=depth == 0)

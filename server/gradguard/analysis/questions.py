@@ -57,7 +57,9 @@ class Question:
         entries = (
             entry for entry in [*entries_for(self.survey, unit), *alone] if self._gets_there(self._cautious(entry))
         )
-        return list(filter(None, [next(entries, None)]))
+        first = next(entries, None)
+        overruled = (it for it in self.plan.overruled if it._replace(plain=frozenset()) == first)
+        return [typed for it in overruled for typed in self.plan.inferred[it]] or list(filter(None, [first]))
 
     def insight(self) -> Insight | None:
         """Of the line's write, in the run where it is worst."""
@@ -71,6 +73,7 @@ class Question:
     def qualified(self, insight: Insight, skipped: Sequence[Entry] = ()) -> Insight:
         """No write is safe while a launch that could change it was left untried."""
         untried = None if insight.is_local or not insight.harmless else next(self._untried(skipped), None)
+        untried = untried or (next(self._inferred(), None) if insight.harmless else None)
         return replace(insight, harmless=None, lost=untried) if untried else insight
 
     def answer(self, findings: Sequence[Finding]) -> Answer:
@@ -93,6 +96,7 @@ class Question:
             # What the line computes may go into a graph that was lost on the way.
             reasons += (gap for outcome in outcomes for it in outcome.backwards for gap in it.gaps)
             reasons += filter(None, (outcome.stopped for outcome in outcomes))
+        reasons += self._inferred() if self._may_matter() else []
         if reasons:
             return Answer("unknown", tuple(dict.fromkeys(reasons))[:_MOST_REASONS])
         return Answer("safe" if insight or backwards else "no-write")
@@ -125,6 +129,11 @@ class Question:
         while pending and sum(outcome.steps for outcome in outcomes) < LIMITS.questioning_steps:
             outcomes.append(self._cautious(pending.pop(0)))
         return outcomes, pending
+
+    def _inferred(self) -> Iterator[Lost]:
+        """A caller that is not in view may pass something else."""
+        for typed in (typed for entry in self.entries() for typed in entry.types) if self.plan.overruled else ():
+            yield Lost(f"`{typed.name}` is inferred to be `{typed.type.name}`", None, "assumed")
 
     def _untried(self, skipped: Sequence[Entry]) -> Iterator[Lost]:
         if not self._launches():

@@ -92,6 +92,7 @@ def _execute(
     tape.digest = Digest(m) if trace else None
     start = Start(m, entry, survey, files)
     name = " ".join([f"{entry.path}:{entry.label or '<script>'}", *entry.arguments])
+    name += "".join(f" {typed.name}:{typed.type.name}" for typed in entry.types)
     try:
         start.run()
     except (OutOfBudget, RecursionError):

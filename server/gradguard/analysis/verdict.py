@@ -18,7 +18,7 @@ def verdict(
 ) -> list[Story]:
     """`drivers` are the launches whose silence counts, and `callers` the runs of each definition's callers."""
     return [
-        _with_launch(story, entry) if entry.arguments else story
+        _with_launch(story, entry) if entry.arguments else _with_types(story, entry)
         for entry, outcome in ran.items()
         for story in outcome.stories
         if entry.kind == "script" or not (_is_driven(story, drivers) or _is_excused(story, callers.get(entry, ())))
@@ -60,3 +60,11 @@ def _with_launch(story: Story, entry: Entry) -> Story:
     text = command_text(entry.path, entry.arguments, entry.folder or entry.path.parent)
     severity = "warning" if entry.is_guessed and story.severity == "error" else story.severity
     return replace(story, severity=severity, launch=text, assumptions=(Assumption("launch", text), *story.assumptions))
+
+
+def _with_types(story: Story, entry: Entry) -> Story:
+    objects = (it for it in entry.types if it.type.kind in ("instance", "definition"))
+    assumed = [
+        Assumption("may", f"`{it.name}` is `{it.type.name}{'(...)' * (it.type.kind == 'instance')}`") for it in objects
+    ]
+    return replace(story, assumptions=(*assumed, *story.assumptions)) if assumed else story

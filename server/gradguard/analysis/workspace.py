@@ -15,6 +15,7 @@ from gradguard.analysis.cache.store import Store
 from gradguard.analysis.coverage import coverage
 from gradguard.analysis.early import Early, History
 from gradguard.analysis.entries import Entry
+from gradguard.analysis.inquiry import Inquiries
 from gradguard.analysis.outcomes import Outcome, Outcomes
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.questions import Answer, Question
@@ -52,6 +53,7 @@ class Workspace:
         self._outcomes = StoredOutcomes(self.cache, self._poll) if self.cache else Outcomes(self._files, self._poll)
         self._trials = Trials(self._scripts, Outcomes(self._files, self._poll, trace=True), self._plan, self._findings)
         self._watches = Watches(self._outcomes)
+        self._inquiries = Inquiries()
         self._is_noted = False
         self._reads: dict[Path, set[Path]] = {}
         self._histories: dict[Path, History] = {}  # of open files
@@ -60,6 +62,7 @@ class Workspace:
     def set_text(self, path: Path, text: str | None) -> None:
         """Use this Python text in place of the file's; None goes back to the disk."""
         self._files.set_text(path, text)
+        self._inquiries.edits += 1
         self._index.changed(path, on_disk=False)
         if text is None:
             self._histories.pop(path, None)
@@ -67,6 +70,7 @@ class Workspace:
     def changed_on_disk(self, path: Path) -> None:
         """A file or a folder was created, changed or deleted."""
         self._files.changed_on_disk(path)
+        self._inquiries.edits += 1
         if self._scripts.launches.changed(path):
             self._reads.clear()
         if path.suffix in (".py", ".ipynb") or not os.path.isfile(path):
@@ -88,7 +92,8 @@ class Workspace:
     def check(self, path: Path, *, callers: bool = True, preview: Callable[[Preview], None] | None = None) -> Report:
         """With `callers` false, other files' calls into this one are left out and no scan is made.
 
-        A slow check hands `preview` what it knows so far, whenever that changes.
+        A slow check hands `preview` what it knows so far, whenever that changes. Such a check follows a keystroke,
+        so it goes by jedi's last answers, and the next one without `preview` asks again.
         """
         try:
             plan = self._staged_plan(path, callers, preview) if preview else self._plan(path, self._outcomes, callers)
@@ -170,6 +175,7 @@ class Workspace:
         self, path: Path, outcomes: Outcomes, callers: bool, after_run: Callable[[Outcome], None] | None = None
     ) -> Plan:
         plan = Plan(self._scripts, outcomes, path, callers, after_run)
+        self._inquiries.revise(plan, may_ask=callers and after_run is None)
         if path in self._files.open:
             outcomes.prune(path, set(plan.survey.units))
         return plan

@@ -169,6 +169,11 @@ class Survey:
         found = (self.unit_at(statement.lineno) for statement in self._statements_naming(name))
         return [unit for unit in dict.fromkeys(found) if unit]
 
+    def calls_of(self, name: str) -> list[ast.Call]:
+        """Of a function, class or method of this name."""
+        nodes = (node for statement in self._statements_naming(name) for node in writes.header_nodes(statement))
+        return [node for node in nodes if isinstance(node, ast.Call) and label_of(node.func) == name]
+
     def writes_arguments(self, unit: Unit) -> bool:
         """Whether it writes, by name, to what its caller handed it. A class does if calling an instance does."""
         unit = unit.methods.get("forward") or unit.methods.get("__call__") or unit

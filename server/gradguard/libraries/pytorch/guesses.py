@@ -26,6 +26,7 @@ from gradguard.libraries.pytorch.tensors import (
     TensorsInput,
     TensorValue,
     guessed_result,
+    has_shadow,
     is_likely,
     is_no_tensor,
     is_scalar_name,
@@ -123,6 +124,7 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
         return foreign_result(m, foreign() if isinstance(callee, Foreign) else m.plain(), callee, given)
     if handled := _training_call(m, callee, args) or _tensor_method(m, callee, args):
         return handled
+    _note_argument_call(m, callee)
     label, owner = callee.label, callee.owner
     sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]
     reason = f"a call of `{label}`, which is not known" if label else "a call of something unknown"
@@ -163,6 +165,13 @@ def _hand_out(m: Machine, values: list[Value], tensors: Operand) -> None:
         tape.ledger.handed_out.update(dict.fromkeys(values))
         for _, tensor in tensors:
             tensor.base.lineage = tensor.base.lineage if tensor.base.needs else None
+
+
+def _note_argument_call(m: Machine, callee: Unknown) -> None:
+    while isinstance(callee.owner, Input):
+        callee = callee.owner
+    if isinstance(callee, Input) and not has_shadow(callee):
+        run_of(m).argument_calls[m.node] = callee.label
 
 
 def _tensor_method(m: Machine, callee: Unknown, args: Args) -> Value | None:

@@ -46,6 +46,7 @@ class TorchRun:
     networks: list[Unknown] = field(default_factory=list)
     optimizers: list[Unknown] = field(default_factory=list)  # those that were not seen being built
     lost_writes: list[tuple[Site, Unknown]] = field(default_factory=list)
+    argument_calls: dict[object, str] = field(default_factory=dict)  # which unknown argument each node calls
     rnn_uses: dict[Value, Site] = field(default_factory=dict)
     sizes: dict[object, Unknown] = field(default_factory=dict)
     answers: dict[str, Cond] = field(default_factory=dict)  # to questions that the whole run shares
