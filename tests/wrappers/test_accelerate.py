@@ -35,6 +35,7 @@ PROGRAMS = {
             kept["state"] = cell(x, kept["state"])
             accelerator.backward(kept["state"].sum())  # error: freed-graph
             optimizer.step()
+            optimizer.zero_grad()
             accelerator.log(kept)
             accelerator.wait_for_everyone()
     """,
@@ -46,6 +47,7 @@ PROGRAMS = {
                 state = cell(x, state)
                 accelerator.backward(state.sum(), retain_graph=True)
                 optimizer.step()  # error: stale-graph
+                optimizer.zero_grad()
     """,
     "a state that is cut whenever the step is real": """
         accelerator, cell, optimizer, loader = build(gradient_accumulation_steps=4)

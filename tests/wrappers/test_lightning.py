@@ -164,6 +164,7 @@ PROGRAMS = {
                 critic.step()  # error: stale-graph
                 self.manual_backward(-score)
                 maker.step()
+                self.zero_grad()
         L.Trainer(**quiet).fit(Model(), loader)
         """,
     ),
@@ -202,6 +203,7 @@ PROGRAMS = {
                     for _ in range(2):
                         self.manual_backward(self.second(made).mean())
                         critic.step()
+                        critic.zero_grad()
         L.Trainer(**quiet).fit(Model(), loader)
         """,
     ),
@@ -312,6 +314,7 @@ PROGRAMS = {
                 fabric.backward(state.sum(), retain_graph=True)
                 fabric.clip_gradients(net, optimizer, max_norm=1.0)
                 optimizer.step()  # error: stale-graph
+                optimizer.zero_grad()
         Fabric(accelerator="cpu").launch(train)
         """,
     ),

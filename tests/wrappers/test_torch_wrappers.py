@@ -18,6 +18,7 @@ for {}:
     state = {}
     state.sum().backward(retain_graph=True)
     optimizer.step(){mark}
+    optimizer.zero_grad()
 """
 LOOPS = {
     "tqdm": ("from tqdm import tqdm", "x in tqdm(data, disable=True)", "net"),

@@ -84,6 +84,7 @@ class Ledger:
     clearings: list[Clearing] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     derivatives: list[Derivative] = field(default_factory=list)
+    thawed: dict[Tensor, tuple[Site, Site]] = field(default_factory=dict)  # where each was frozen, and then not
     retained: set[Tensor] = field(default_factory=set)  # no leaves, yet they get a `.grad`
     handed_out: dict[object, None] = field(default_factory=dict)  # to code that was not followed
     clears_unseen: bool = False  # `zero_grad` was called on something unknown

@@ -26,6 +26,7 @@ Cut = Literal[
     "discrete",  # the operation has no derivative: `argmax`, `>`
     "flat",  # its derivative is zero: `round`
     "overwritten",
+    "poured",  # `weight.data = t`, `weight.data.copy_(t)`
     "gradient",  # `autograd.grad` without `create_graph`
 ]
 # PyTorch gives these a node, which sends back zeros. tests/table checks both sets against it.
@@ -42,6 +43,7 @@ class Link(NamedTuple):
     source: Lineage | None  # None where it is not known
     node: Node | None  # its graph then
     cut: Cut | None = None
+    is_target: bool = False  # what a loss function compares its input with
 
 
 class Lineage:
@@ -52,7 +54,7 @@ class Lineage:
         self.switch = switch  # what had turned gradients off
         self.is_known = True  # nothing that was not followed can have given it a graph
         self.has_cut = False  # here, or further back
-        for _, source, node, cut in links:
+        for _, source, node, cut, _ in links:
             if cut is None and (source is None or not source.is_known):
                 self.is_known = False
             if (cut and node) or (source and source.has_cut):

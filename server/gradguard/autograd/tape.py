@@ -103,12 +103,20 @@ class Tape:
         """The lineage of a write. It comes before `write`, which replaces the earlier graph."""
         for cond, tensor in target if self.keeps_lineage else ():
             base = tensor.base
+            if operation == "copy_":
+                self.pour(tensor.origin(), others)
             if not (base.leaf or base.relation == "parameter"):
                 own = link_to(base, cut="overwritten" if operation in OVERWRITES and tensor is base else None)
                 added = [link._replace(cond=self.logic.both(cond, link.cond)) for link in others]
                 new = self.lineage(operation, added)
                 if new is not None:
                     base.lineage = Lineage(new.site, operation, [own, *new.links], new.switch)
+
+    def pour(self, leaf: Tensor, given: list[Link]) -> None:
+        """A leaf takes these values, without their graphs. Outside a loop that only sets where training starts."""
+        if leaf.leaf and leaf.lineage and (site := self.position.here()).loop_pass:
+            links = [link._replace(cut="poured") for link in given if link.node is not leaf.node]
+            leaf.lineage = Lineage(site, "poured", links)
 
     def require_grad(self, tensor: Tensor, needs: Cond) -> None:
         """`requires_grad_`, on the current path."""
@@ -125,6 +133,8 @@ class Tape:
             if self.digest:
                 self.digest.identity(tensor)
         if (earlier := tensor.lineage) is not None:
+            if earlier.operation == "frozen" and needs:
+                self.ledger.thawed.setdefault(tensor, (earlier.site, self.position.here()))
             earlier = earlier.links[0].source if earlier.operation == "frozen" else earlier
             is_frozen = not needs and (tensor.needs or tensor.relation == "parameter")
             frozen = [Link(TRUE, earlier, tensor.node, "frozen")]

@@ -13,6 +13,7 @@ from gradguard.interpreter.unknowns import label_of
 from gradguard.rules.story import Breach
 
 _LEARNS = "The gradient now gets to the weights behind it."
+_SAME_VALUES = ("to", "cuda", "cpu", "float", "double", "half", "type", "view", "reshape", "unsqueeze", "squeeze")
 
 
 def _breach(case: Case) -> Breach:
@@ -78,6 +79,15 @@ def create_graph(case: Case) -> Iterator[Candidate]:
     yield Candidate("Pass `create_graph=True`", _LEARNS, [splice], "updates")
 
 
+def reparameterise(case: Case) -> Iterator[Candidate]:
+    require(case.story.detail == "sample")
+    file, call = case.call(_breach(case).spot)
+    access = shaped(call.func, ast.Attribute)
+    require(access.attr == "sample")
+    splice = file.insert(file.span(access)[1] - len(access.attr), "r")
+    yield Candidate("Use `rsample`", _LEARNS, [splice], "updates")
+
+
 def make_leaf(case: Case) -> Iterator[Candidate]:
     """Only where the tensor is made, or updated, from itself: elsewhere this would cut a graph that trains."""
     require(case.story.detail != "parameter")
@@ -92,6 +102,21 @@ def make_leaf(case: Case) -> Iterator[Candidate]:
     require(any(flags) or dotted(statement.targets[0]) in set(map(dotted, gradients)) - {None})
     splices = call_method(file, made, "detach().requires_grad_")
     yield Candidate("Make the result a leaf", "It gets a `.grad` of its own.", splices, "updates")
+
+
+def wrap_last(case: Case) -> Iterator[Candidate]:
+    """`nn.Parameter(x).to(device)` becomes `nn.Parameter(x.to(device))`, where that only moves, casts or reshapes."""
+    file, made = case.call(_breach(case).spot)
+    inner = made
+    while label_of(inner) in _SAME_VALUES:
+        inner = shaped(shaped(inner.func, ast.Attribute).value, ast.Call)
+    require(inner is not made and label_of(inner) == "Parameter" and inner.args)
+    data = inner.args[0]
+    require(isinstance(data, (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.BinOp)))
+    start, end = file.span(inner)[1], file.span(made)[1]
+    code = f"({file.code(data)})" if isinstance(data, ast.BinOp) else file.code(data)
+    splices = [file.replace(data, code + file.text[start:end]), Splice(file.path, start, end, "")]
+    yield Candidate("Make the parameter last", "It is then a leaf, and a module registers it.", splices, "updates")
 
 
 def retain_grad(case: Case) -> Iterator[Candidate]:
@@ -190,8 +215,8 @@ def detach_kept(case: Case) -> Iterator[Candidate]:
 
 
 FAMILIES: dict[str, list[Family]] = {
-    "cut-graph": [remove_cut, stack_for_copy, create_graph],
-    "non-leaf": [make_leaf, retain_grad],
+    "cut-graph": [remove_cut, stack_for_copy, create_graph, reparameterise],
+    "non-leaf": [wrap_last, make_leaf, retain_grad],
     "unused-input": [flag_earlier],
     "lost-gradient": [clear_after_step, register_layers],
     "graph-leak": [detach_kept],

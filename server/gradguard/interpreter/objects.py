@@ -256,6 +256,9 @@ class Instance(Value):
     def set_item(self, m: Machine, index: Value, value: Value) -> None:
         self.special(m, "__setitem__", index, value)
 
+    def delete_attribute(self, m: Machine, name: str) -> None:
+        self.set_attribute(m, name, MISSING)
+
     def delete_item(self, m: Machine, index: Value) -> None:
         self.special(m, "__delitem__", index)
 

@@ -18,7 +18,7 @@ from gradguard.interpreter.outline import nested_statements
 from gradguard.interpreter.patterns import execute_match
 from gradguard.interpreter.scopes import assign, bind_name, frame_of, read_name
 from gradguard.interpreter.unknowns import Sample, label_of
-from gradguard.interpreter.values import LONG, MISSING, NONE, Const, Value, integer
+from gradguard.interpreter.values import LONG, NONE, Const, Value, integer
 
 if TYPE_CHECKING:
     from gradguard.interpreter.machine import Machine
@@ -210,8 +210,8 @@ def _delete(m: Machine, node: ast.Delete) -> None:
     for target in node.targets:
         if isinstance(target, ast.Subscript):
             m.evaluate(target.value).delete_item(m, m.evaluate(target.slice))
-        elif isinstance(target, ast.Attribute) and isinstance(owner := m.evaluate(target.value), Instance):
-            owner.set_attribute(m, target.attr, MISSING)
+        elif isinstance(target, ast.Attribute):
+            m.evaluate(target.value).delete_attribute(m, target.attr)
 
 
 def _declare(m: Machine, node: ast.Global | ast.Nonlocal) -> None:

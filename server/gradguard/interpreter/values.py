@@ -49,6 +49,9 @@ class Value:
     def set_item(self, m: Machine, index: Value, value: Value) -> None:
         pass
 
+    def delete_attribute(self, m: Machine, name: str) -> None:
+        pass
+
     def delete_item(self, m: Machine, index: Value) -> None:
         pass
 

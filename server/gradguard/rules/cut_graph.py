@@ -17,6 +17,8 @@ _CUTS = {
     "discrete": "has no derivative",
     "flat": "has a derivative of zero",
     "overwritten": "replaces the values, so what they were computed from gets a gradient of zero",
+    "poured": "gives a weight these values without their graph",
+    "sample": "draws without a graph, unlike `rsample()`",
     "gradient": "gives a gradient without a graph, since it lacks `create_graph=True`",
 }
 

@@ -8,12 +8,20 @@ from gradguard.rules.words import Words
 _PLAIN = "{name} is a plain list or dictionary, so `parameters()` leaves out the layers in it"
 _MESSAGES = {
     "cleared": "{code} clears the gradients of {networks} between {backward} and {step}, so the step has none.",
+    "discarded": "{code} clears the gradients of {networks} in every pass, but {step} runs only in some. So they do "
+    "not add up, and what {backward} computes in the other passes is lost.",
+    "anew": "{code} builds a layer with new random weights in each forward pass. No optimizer holds them, so {step} "
+    "never trains it.",
     "uncleared": "Nothing clears the gradients of {networks} between one {code} and the next, so {backward} adds to "
     "those of all earlier steps.",
     "replaced": "{code} makes new weights after the optimizer was built ({built}). It still holds the old ones, so "
     "{step} never changes {networks}.",
     "added": "{code} adds weights after the optimizer was built ({built}), so {step} never changes {networks}.",
     "others": "{code} is given none of the weights that {backward} reaches, so {step} never changes {networks}.",
+    "thawed": "{code} unfreezes {networks}, which the optimizer ({built}) left out as frozen. So {step} never changes "
+    "those weights.",
+    "plain": "{code} is no `nn.Parameter`, so `parameters()` leaves it out, and {step} never changes it.",
+    "unstepped": "{code} is never stepped, so nothing applies the gradients that {backward} gives {networks}.",
     "listed": _PLAIN + ", and {step} never changes them.",
     "empty": _PLAIN + ". The model has no others, so {use} raises.",
 }
@@ -54,9 +62,12 @@ Backward adds to each leaf's `.grad`, and a step applies whatever is there to th
 when it was built. PyTorch checks none of this. It goes wrong when:
 
 - `zero_grad()` comes between the backward and the step;
+- `zero_grad()` runs in every pass, and the step only in every nth;
 - nothing clears the gradients between one step and the next;
-- a layer, or the whole model, is replaced after the optimizer was built;
-- layers sit in a plain list or dictionary, where `parameters()` does not look.
+- a layer, or the whole model, is replaced or added after the optimizer was built, or is built in `forward`;
+- a layer is unfrozen after the optimizer left it out;
+- layers sit in a plain list or dictionary, or a weight is a plain tensor, which `parameters()` does not give;
+- of two optimizers, one is never stepped.
 
 Gradients that add up over several backwards before one step are not reported.""",
     faulty="""\

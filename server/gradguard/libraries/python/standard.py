@@ -254,13 +254,19 @@ def _folded(name: str) -> Native:
         try:
             return Const(getattr(math, name)(*(float(constant(value)) for value in args.positional)))
         except (TypeError, ValueError, ArithmeticError):
-            return m.plain()
+            return _computed(m, args)
 
     return Native(run)
 
 
+def _computed(m: Machine, args: Args) -> Value:
+    """A tensor is taken as a number, which leaves its graph behind."""
+    numbers = [it.attribute(m, "item").call(m, Args([])) if it.type_name == "Tensor" else it for it in args.positional]
+    return m.libraries.unknown_call(m, m.plain(), Args(numbers))
+
+
 MATH.members.update({name: _folded(name) for name in ("sqrt", "log", "log2", "log10", "ceil", "floor", "exp", "pow")})
-MATH.fallback = lambda m, name: m.plain()
+MATH.fallback = lambda m, name: Native(_computed) if callable(getattr(math, name, None)) else m.plain()
 
 RANDOM = _shelf("random")
 RANDOM.fallback = lambda m, name: m.plain()

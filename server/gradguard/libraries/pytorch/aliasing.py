@@ -251,6 +251,7 @@ def _set_data(m: Machine, tensor: TensorValue, value: Value) -> None:
         tensor.dtype = selected(m.logic, m.path, dtype_of(m, given), tensor.dtype)
         tensor.device = selected(m.logic, m.path, device_of(m, given), tensor.device)
     if tensor.base.leaf and not moved:
+        tape_of(m).pour(tensor.base, links_to(given))
         action = Action(m.here(), "library", "data", uncounted="data", unrecorded=True)
         tape_of(m).lay_over(tensor, [])
         tape_of(m).write([(TRUE, tensor)], action)

@@ -96,10 +96,14 @@ def call_links(m: Machine, name: str, call: Call, grad_from: tuple[str, ...], di
         value = call.values.get(slot)
         if slot in grad_from:
             operand = call.operand(slot)
-            links += links_to(operand, "discrete" if not differentiable else "flat" if name in FLAT else None)
-            links += number_links(m, value) or _unseen(call, slot, operand)
-        elif slot != "out":
-            links += number_links(m, value, "discrete")
+            own = links_to(operand, "discrete" if not differentiable else "flat" if name in FLAT else None)
+            if not isinstance(value, TensorValue):
+                own += number_links(m, value) or _unseen(call, slot, operand)
+        elif slot == "out" or isinstance(value, Const):
+            continue
+        else:
+            own = number_links(m, value, "discrete")
+        links += [link._replace(is_target=True) for link in own] if slot == "target" else own
     return links
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from gradguard.autograd.ledger import Group, Update, held_now
+from gradguard.autograd.lineage import Lineage
 from gradguard.autograd.tensors import Action, Operand
 from gradguard.interpreter.choices import options_of
 from gradguard.interpreter.conditions import TRUE
@@ -71,7 +72,12 @@ def _add_group(m: Machine, optimizer: Instance, args: Args) -> None:
     tape = tape_of(m)
     is_empty = isinstance(listed, Sequence) and listed.exact and not listed.items
     if tape.keeps_lineage:
-        tape.ledger.groups.append(Group(m.here(), optimizer, held_now(operands_of(m, listed)), is_empty))
+        given = operands_of(m, listed)
+        tape.ledger.groups.append(Group(m.here(), optimizer, held_now(given), is_empty))
+        for _, tensor in given:
+            # What a trained tensor was copied from is only where it starts.
+            if tensor.leaf and tensor.lineage and tensor.lineage.has_cut and tensor.lineage.operation != "frozen":
+                tensor.lineage = Lineage(tensor.lineage.site, tensor.lineage.operation, [])
     group.rest = group.rest or m.plain()
     groups = optimizer.attribute(m, "param_groups")
     if isinstance(groups, Sequence):

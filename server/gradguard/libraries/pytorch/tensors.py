@@ -12,7 +12,7 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown, count
-from gradguard.interpreter.values import Args, Bound, Const, Method, NativeCode, Series, Value
+from gradguard.interpreter.values import NONE, Args, Bound, Const, Method, NativeCode, Series, Value
 from gradguard.libraries import priors, table
 from gradguard.libraries.priors import is_scalar_name as is_scalar_name
 from gradguard.libraries.pytorch.run import run_of, tape_of
@@ -59,6 +59,10 @@ class TensorValue(Tensor, Value):
             setter(m, self, value)
         else:
             self.extras = {**(self.extras or {}), name: value}
+
+    def delete_attribute(self, m: Machine, name: str) -> None:
+        if name == "grad":
+            self.set_attribute(m, name, NONE)
 
     def call(self, m: Machine, args: Args) -> Value:
         mistaken = self._mistaken()

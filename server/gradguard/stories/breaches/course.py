@@ -31,6 +31,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 # The gradient's own writes, which neither use it nor clear it.
 _ENGINES = ("backward", "clip_grad")
+FLAGS = frozenset(["requires_grad", "requires_grad_"])
 
 
 class Course:
@@ -94,6 +95,10 @@ class Course:
         """The code looks at its gradient itself, or may."""
         return leaf in self.readings or leaf in self.handed_out or leaf.lineage is None
 
+    def may_be_unfrozen(self, leaves: Iterable[Tensor]) -> bool:
+        by_name = any(listing.is_approximate for listing in self.ledger.listings)
+        return by_name or self.skips(FLAGS) or any(map(self.is_tended, leaves))
+
     def is_rewritten(self, leaf: Tensor, since: int) -> bool:
         """By something other than an optimizer, as a moving average is."""
         return any(it.action.form != "step" and it.action.site.time > since for it in leaf.memory.writes)
@@ -111,6 +116,9 @@ class Course:
                 if is_read and write.action.form not in ("step", "load"):
                     found.append(Update(site, None, [(write.cond, leaf)]))
         return sorted(found, key=lambda update: update.site.time)
+
+    def last_backward(self, update: Update) -> tuple[Site, Backward] | None:
+        return next((it for it in reversed(self.backwards) if it[0].time <= update.site.time), None)
 
     def _stepped_after(self, backward: Backward) -> dict[Tensor, Update]:
         """The leaves that are next updated with what this backward leaves, whether or not it leaves them anything."""

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from gradguard.autograd.lineage import Lineage, Link, Severance, cuts_behind
+from gradguard.autograd.lineage import Lineage, Link, Severance, ancestry, cuts_behind
 from gradguard.autograd.tensors import Backward, Tensor
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.frames import Site
+from gradguard.interpreter.objects import Instance
 from gradguard.rules.story import Assumption, Breach, Severity, Story
-from gradguard.stories.breaches.course import Course, call_path, describe_backward, grouped
+from gradguard.stories.breaches.course import FLAGS, Course, call_path, describe_backward, grouped
+from gradguard.stories.breaches.networks import modules_in
 from gradguard.stories.breaches.terms import spine, terms_of
 from gradguard.stories.spots import spot_of, users_site
 
 RULE = "cut-graph"
 # People write these to stop a gradient. The others stop one by the way.
 _ON_PURPOSE = ("detach", "no-grad", "gradient")
-_FLAGS = frozenset(["requires_grad", "requires_grad_"])
+_COPIES = ("data", "leaf", "poured")
 _MODES = frozenset(["enable_grad", "set_grad_enabled"])
 
 
@@ -31,7 +33,7 @@ def refused(course: Course) -> Iterator[Story]:
                 continue
             stepped = course.stepped_after(backward).keys()
             cuts = _cuts(course, backward.losses, stepped, site) or _cuts(course, backward.losses, None, site)
-            if any(_may_be_undone(course, cut) for cut in cuts) or (not cuts and course.skips(_FLAGS)):
+            if any(_may_be_undone(course, cut) for cut in cuts) or (not cuts and course.skips(FLAGS)):
                 break
             if verdict := course.raising(site, backward is backwards[0]):
                 leaves = course.leaves_behind(cuts[0].link.node) if cuts else ()
@@ -66,8 +68,10 @@ def _idle_loss(course: Course, backward: Backward) -> Iterator[Story]:
     stepped, taught = course.stepped_after(backward), course.taught_by(backward)
     if backward.site and taught.isdisjoint(stepped) and not any(map(course.is_tended, taught)):
         for cut in _cuts(course, backward.losses, stepped, backward.site)[:1]:
-            if not _may_be_undone(course, cut):
-                lost = stepped.keys() if cut.kind == "frozen" else course.leaves_behind(cut.link.node) & stepped.keys()
+            lost = set(stepped) if cut.kind == "frozen" else _hidden_by(course, backward, cut, set(stepped))
+            # An optimizer that holds the target network in place of the other has the wrong weights. No cut is wrong.
+            is_mixed_up = any(it.relation == "parameter" for it in taught) and _makes_targets(course, backward, lost)
+            if not (is_mixed_up or _may_be_undone(course, cut)):
                 yield from _tell(course, backward, cut, "loss", lost)
 
 
@@ -87,10 +91,16 @@ def _idle_terms(course: Course, backward: Backward) -> Iterator[Story]:
     # What also feeds a live term is a target, and a term made of it alone is only a constant.
     targets = {_place(cut).node for term in terms.live for cut in cuts_behind(term)} if terms.idle else set()
     earlier = [at.time for at, _ in course.backwards if at.time < site.time and call_path(at) == call_path(site)]
+    # A loss that has had its own backward is added only to be shown.
+    done = (
+        {it for at, other in course.backwards if at.time < site.time for loss in other.losses for it in spine(loss)}
+        if terms.idle
+        else ()
+    )
     for total, term in terms.idle:
         for cut in _cuts(course, [term], stepped, site)[:1] if course.holds(site, term.cond) else ():
             is_past = cut.link.node and cut.link.node.edges and cut.link.node.site.time <= max(earlier, default=-1)
-            if cut.kind != "frozen" and _place(cut).node not in targets and not is_past:
+            if cut.kind != "frozen" and _place(cut).node not in targets and not is_past and cut.link.source not in done:
                 lost = course.leaves_behind(cut.link.node) & stepped.keys()
                 yield from _tell(course, backward, cut, "term", lost, use=total.site)
 
@@ -98,6 +108,8 @@ def _idle_terms(course: Course, backward: Backward) -> Iterator[Story]:
 def _starved_networks(course: Course, backward: Backward) -> Iterator[Story]:
     """They are stepped, this loss depends on them, and no backward ever teaches them anything."""
     stepped = course.stepped_after(backward)
+    if course.taught_by(backward).isdisjoint(stepped):
+        return
     starved = {leaf for leaf in stepped.keys() - course.taught_by(backward) if leaf.leaf}
     for _, other in course.backwards:
         starved = starved and starved - course.taught_by(other)
@@ -106,22 +118,51 @@ def _starved_networks(course: Course, backward: Backward) -> Iterator[Story]:
     if not (starved and backward.site and course.sees_every_backward):
         return
     for cut in _cuts(course, backward.losses, starved, backward.site):
-        if cut.kind != "frozen" and (lost := starved & course.leaves_behind(cut.link.node)):
-            if cut.kind == "no-grad":  # one block cuts many operations
-                same = (
-                    it for it in _cuts(course, backward.losses, starved, backward.site) if _place(it) == _place(cut)
-                )
-                lost = starved & frozenset().union(*(course.leaves_behind(it.link.node) for it in same))
-            may_be_meant = cut.kind in _ON_PURPOSE and not _were_singled_out(course, lost)
+        if cut.kind != "frozen" and not starved.isdisjoint(course.leaves_behind(cut.link.node)):
+            lost = _hidden_by(course, backward, cut, starved)
+            is_usual = _kind(cut) in _ON_PURPOSE or _makes_targets(course, backward, lost)
+            may_be_meant = is_usual and not _were_singled_out(course, lost)
             starved -= lost
             yield from _tell(course, backward, cut, "network", lost, "information" if may_be_meant else "warning")
+
+
+def _hidden_by(course: Course, backward: Backward, cut: Severance, leaves: set[Tensor]) -> set[Tensor]:
+    """One `no_grad` block cuts many operations."""
+    links = [cut.link]
+    if cut.kind == "no-grad":
+        lineages = (it.source for it in ancestry(backward.losses) if it.source)
+        links += [link for it in lineages if it.switch and it.switch is cut.lineage.switch for link in it.links]
+    return leaves & frozenset().union(*(course.leaves_behind(link.node) for link in links))
+
+
+def _kind(cut: Severance) -> str:
+    """A distribution's `sample()` turns gradients off without the user's saying so."""
+    code = cut.lineage.switch.frame.module.outline if cut.kind == "no-grad" and cut.lineage.switch else None
+    return "sample" if code and code.origin == "stub" and code.source.path.stem == "distributions" else cut.kind
+
+
+def _makes_targets(course: Course, backward: Backward, leaves: set[Tensor]) -> bool:
+    """As a teacher does, whose labels may come from an `argmax` or through NumPy."""
+    targets = [link for link in ancestry(backward.losses) if link.is_target]
+    return any(not leaves.isdisjoint(course.leaves_behind(link.node)) for link in ancestry(targets) if link.cut)
 
 
 def _were_singled_out(course: Course, leaves: Collection[Tensor]) -> bool:
     """An optimizer was given these in particular, and not as a part of a model whose other weights do learn."""
     built = min((it.site.time for it in course.ledger.groups if any(h.tensor in leaves for h in it.held)), default=-1)
     listed = [it.leaves for it in course.ledger.listings if it.site.time <= built and not it.leaves.isdisjoint(leaves)]
-    return built >= 0 and not any(it.difference(leaves) for it in listed)
+    return built >= 0 and (not any(it.difference(leaves) for it in listed) or _were_left_unfrozen(course, leaves))
+
+
+def _were_left_unfrozen(course: Course, leaves: Collection[Tensor]) -> bool:
+    """As adapters are: the other weights of their network are frozen."""
+    models = {it.module for it in course.ledger.listings if isinstance(it.module, Instance)}
+    for module in (inner for model in models for inner in modules_in(model)):
+        weights = course.networks.parameters(module)
+        trained = {it for it in weights if it.leaf}
+        if trained and trained != weights and trained.issubset(leaves):
+            return True
+    return False
 
 
 def _cuts(course: Course, starts: Collection[Link], leaves: Collection[Tensor] | None, site: Site) -> list[Severance]:
@@ -133,6 +174,8 @@ def _cuts(course: Course, starts: Collection[Link], leaves: Collection[Tensor] |
         return is_hidden and course.logic.meets(link.cond, site.path)
 
     cuts = [cut for start in starts for cut in cuts_behind(start, matters) if users_site(_place(cut))]
+    # PyTorch's own helpers, such as `weight_norm`, copy weights only to start new ones.
+    cuts = [cut for cut in cuts if not (cut.kind in _COPIES and _place(cut).frame.module.outline.origin == "stub")]
     # Behind a `no_grad` or a `detach`, a frozen weight is not what is wrong.
     return sorted(cuts, key=lambda cut: cut.kind == "frozen")
 
@@ -142,8 +185,7 @@ def _may_be_undone(course: Course, cut: Severance) -> bool:
         return course.skips(_MODES)
     if cut.kind != "frozen":
         return False
-    by_name = any(listing.is_approximate for listing in course.ledger.listings)
-    return by_name or course.skips(_FLAGS) or any(map(course.is_tended, course.leaves_behind(cut.link.node)))
+    return course.may_be_unfrozen(course.leaves_behind(cut.link.node))
 
 
 def _place(cut: Severance) -> Site:
@@ -183,12 +225,14 @@ def _tell(
     if cut and cut.kind in ("frozen", "no-grad") and effect == "raises":
         leaves = stepped.keys()
     step = next((stepped[leaf].site for leaf in leaves if leaf in stepped), None)
-    cure = next(filter(None, (_cure(link, cut) for link in backward.losses)), None) if cut else None
+    cure = (
+        next(filter(None, (_cure(link, cut) for link in backward.losses)), None) if cut and effect == "loss" else None
+    )
     yield Story(
         RULE,
         severity,
         backward=describe_backward(backward),
-        detail=cut.kind if cut else "none",
+        detail=_kind(cut) if cut else "none",
         cause=spot_of(cut.lineage.site) if cut and _place(cut) is not cut.lineage.site else None,
         use=spot_of(use if effect == "term" else cure),
         assumptions=assumptions,

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import cache
-from itertools import pairwise
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from gradguard.autograd.backward import reachable
-from gradguard.autograd.tensors import Backward, Node
+from gradguard.autograd.tensors import Backward, Node, Tensor
 from gradguard.interpreter.frames import Binding, Pass, Site
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.sequences import Sequence
+from gradguard.interpreter.unknowns import label_of
 from gradguard.interpreter.values import Value
 from gradguard.libraries.pytorch.tensors import TensorValue
 from gradguard.rules.story import Breach, Story
@@ -43,9 +43,10 @@ def _sums(binding: Binding) -> bool:
     statement = binding.site.node
     if isinstance(statement, ast.AugAssign):
         return isinstance(statement.op, (ast.Add, ast.Sub)) and binding.target is statement.target
-    if not (isinstance(statement, ast.Assign) and isinstance(statement.value, ast.BinOp) and binding.target):
+    if not (isinstance(statement, ast.Assign) and binding.target):
         return False
-    if not isinstance(statement.value.op, ast.Add) or not _tensors(binding.value):
+    adds = isinstance(statement.value, ast.BinOp) and isinstance(statement.value.op, ast.Add)
+    if not (adds or label_of(statement.value) == "cat") or not _tensors(binding.value):
         return False
     name = ast.unparse(binding.target)
     parts = (node for node in ast.walk(statement.value) if isinstance(node, type(binding.target)))
@@ -78,7 +79,7 @@ def _kept_by(binding: Binding) -> Iterator[_Kept]:
             continue
         inside, own = set(ast.walk(site.node)), []
         for node in (pending := [tensor.base.node]):
-            if node.site.node in inside and node.operation in ARITHMETIC and node not in own:
+            if node.site.node in inside and node.operation in {*ARITHMETIC, "cat"} and node not in own:
                 own.append(node)
                 pending += [edge.node for edge in node.edges]
         here = [node for node in own if node.site.loop_pass is site.loop_pass]
@@ -94,14 +95,13 @@ class _Leaks:
 
     def of(self, kept: list[_Kept], is_sum: bool) -> Iterator[Story]:
         course = self.course
-        for first, second in pairwise(kept):
-            step = _pass_between(first.site, second.site)
-            if step is None or not self._holds_both(first, second, is_sum):
-                continue
+        for first, second, step in self._pairs(kept, is_sum):
             within = [it for site, it in course.backwards if any(step is other for other in passes(site))]
             own = self._graph_of(first.nodes)
             backward = next((it for it in within if not own.isdisjoint(self._graph_of(_roots(it)))), None)
             if backward is None and (within or not self._runs_afresh(first, second, step)):
+                return
+            if not is_sum and _is_trimmed(first.site, step):
                 return
             if self._is_used(kept, step, is_sum) or not course.sees_every_backward:
                 return
@@ -124,6 +124,26 @@ class _Leaks:
                 )
             return
 
+    def _pairs(self, kept: list[_Kept], is_sum: bool) -> Iterator[tuple[_Kept, _Kept, Pass]]:
+        """Each store with the next one into the same total or container: one line may serve one for each key."""
+        for index, first in enumerate(kept):
+            second = next((it for it in kept[index + 1 :] if self._holds_both(first, it, is_sum)), None)
+            if second and (step := _pass_between(first.site, second.site)):
+                yield first, second, step
+
+    @cached_property
+    def _holders(self) -> dict[TensorValue, list[Value]]:
+        """The containers that are not bounded."""
+        values = contents(binding.value for binding in self.course.networks.bindings)
+        containers = (it for it in values if isinstance(it, (Sequence, Mapping)) and not getattr(it, "limit", None))
+        return grouped((tensor, container) for container in containers for tensor in _tensors(container, 2))
+
+    @cached_property
+    def _filled(self) -> dict[object, Tensor]:
+        """The tensor that each `curve[step] = loss` fills. It holds the graphs as a list would."""
+        writes = (it for it in self.course.tape.writes if it.action.operation == "__setitem__" and it.grad_enabled)
+        return {_turn(it.action.site): it.tensor.base for it in writes if it.tensor.base.needs}
+
     def _graph_of(self, nodes: list[Node]) -> set[Node]:
         return set().union(*map(self.graph, nodes))
 
@@ -131,12 +151,10 @@ class _Leaks:
         if is_sum:
             total = second.tensor.base.node
             return total is not None and any(node in self.graph(total) for node in first.nodes if node.edges)
-        for value in contents(binding.value for binding in self.course.networks.bindings):
-            if isinstance(value, (Sequence, Mapping)) and not getattr(value, "limit", None):
-                held = _tensors(value, 2)
-                if first.tensor in held and second.tensor in held and first.tensor is not second.tensor:
-                    return True
-        return False
+        if (filled := self._filled.get(_turn(first.site))) and filled is self._filled.get(_turn(second.site)):
+            return True
+        shared = set(self._holders.get(first.tensor, ())).intersection(self._holders.get(second.tensor, ()))
+        return bool(shared) and first.tensor is not second.tensor
 
     def _runs_afresh(self, first: _Kept, second: _Kept, step: Pass) -> bool:
         """With no backward, a loop over batches is told by each of many passes running the same weights anew."""
@@ -164,6 +182,29 @@ class _Leaks:
                 if (is_later and not needed.isdisjoint(graph)) or (is_sum and stored in needed):
                     return True
         return False
+
+
+def _is_trimmed(site: Site, step: Pass) -> bool:
+    """The loop takes old items out again, or writes over them. The passes that were run are too few to show that."""
+    store = site.node.targets[0] if isinstance(site.node, ast.Assign) else getattr(site.node, "target", site.node)
+    if isinstance(store, ast.Subscript) and any(isinstance(it, ast.Mod) for it in ast.walk(store.slice)):
+        return True
+    holder = getattr(getattr(store, "func", store), "value", store)
+    function = site.frame.function if site.frame.started > step.started else None
+    for node in ast.walk(function.node if function else step.loop):
+        match node:
+            case (
+                ast.Attribute(shortened, "pop" | "popleft")
+                | ast.Subscript(shortened, _, ast.Del())
+                | ast.Assign([shortened], ast.Subscript(_, ast.Slice()))
+            ):
+                if ast.unparse(shortened) == ast.unparse(holder):
+                    return True
+    return False
+
+
+def _turn(site: Site) -> object:
+    return site.frame, getattr(site.node, "lineno", None), id(site.loop_pass)
 
 
 def _roots(backward: Backward) -> list[Node]:

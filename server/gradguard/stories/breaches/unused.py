@@ -57,7 +57,7 @@ def _fault(course: Course, derivative: Derivative, held: Held, graph: list[Node]
     tensor = held.tensor
     if course.holds(site, held.needs ^ TRUE):
         is_frozen = tensor.base.lineage is not None and tensor.base.lineage.operation == "frozen"
-        return None if is_frozen or tensor in course.handed_out else "untracked"
+        return None if (is_frozen and course.may_be_unfrozen([tensor])) or tensor in course.handed_out else "untracked"
     if derivative.allows_unused or held.node is None or not course.holds(site, held.needs):
         return None
     if held.node not in graph:
