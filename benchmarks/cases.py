@@ -22,9 +22,10 @@ from gradguard.rules.finding import Finding
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
 
+from benchmarks.scorers.product import RAISED_LATER
+
 CORPUS = Path(__file__).resolve().parents[1] / "tests" / "corpus"
-# PyTorch raises these at a later use, so the squiggle may rightly sit on the cause instead.
-RAISED_LATER = ("freed-graph", "forbidden-view", "inference-tensor", "overlap")
+LABELLED = [CORPUS / "cases", CORPUS / "safe", CORPUS / "fresh"]
 FAILURES = {"bad": "missed", "alone": "missed without main.py", "good": "false alarm"}
 _ENVIRONMENT = Environment()
 
@@ -113,13 +114,11 @@ def report(folders: list[Path]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folders", nargs="*", type=Path, help="default: cases and safe together, then each other one")
+    parser.add_argument("folders", nargs="*", type=Path, help="default: cases and safe together, then fresh")
     if folders := parser.parse_args().folders:
         return report([folder.resolve() for folder in folders])
-    report(first := [CORPUS / "cases", CORPUS / "safe"])
-    for folder in sorted(CORPUS.glob("*/")):
-        if folder.is_dir() and folder not in first:
-            report([folder])
+    report(LABELLED[:2])
+    report(LABELLED[2:])
 
 
 if __name__ == "__main__":

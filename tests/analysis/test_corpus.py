@@ -4,15 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.cases import CORPUS, programs, score
+from benchmarks.cases import LABELLED, programs, score
 
-PROGRAMS = [program for folder in sorted(CORPUS.iterdir()) if folder.is_dir() for program in programs(folder)]
+PROGRAMS = [program for folder in LABELLED for program in programs(folder)]
 SCRIPTED = "the label is on the call, as PyTorch cannot be traced inside TorchScript; the squiggle is on the write"
 KNOWN_FAILURES = {
     "fresh/cases/scripted-gate-fused-add/bad": SCRIPTED,
     "fresh/cases/scripted-gate-fused-add/alone": SCRIPTED,
     "fresh/cases/neural-memory-write/alone": "the state is set by a method that only main.py calls",
     "cases/span-reader-distillation/alone": "only main.py shows that two readers are given the same labels",
+    "cases/gate-backward-reuses-saved/alone": "the write is in a custom backward, which only a script's backward runs",
+    "cases/symmetric-sums-recurrence/alone": "only main.py shows that the file, which never names torch, gets tensors",
 }
 
 
