@@ -170,6 +170,175 @@ with parametrize.cached():
 +        net(x).sum().backward(retain_graph=True)
 opt.step()
 """,
+    "a running average takes in values, not graphs": f"""{ONE}\
+mean = torch.zeros(4)
+for x in data:
+    y = net(x)
+-    mean.mul_(0.9).add_(y.mean(0), alpha=0.1)
++    mean.mul_(0.9).add_(y.mean(0).detach(), alpha=0.1)
+    loss = (y - mean).pow(2).mean()
+{STEP}""",
+    "a leaky state looks like an average, but is all that trains the network": f"""{ONE}\
+state = torch.zeros(4)
+for x in data:
+    state = 0.9 * state + 0.1 * net(x)
+    loss = state.pow(2).mean()
+{STEP}\
++    state = state.detach()
+""",
+    "a memory bank is constant in the step that fills it": f"""{ONE}\
+bank = torch.zeros(3, 2, 4)
+for index, x in enumerate(data):
+    y = net(x)
+-    bank[index] = y
++    bank[index] = y.detach()
+    loss = (y - bank.mean(0)).pow(2).mean()
+{STEP}""",
+    "the first loss is kept as a scale": f"""{ONE}\
+first = None
+for x in data:
+    error = net(x).pow(2).mean()
+    if first is None:
+-        first = error
++        first = error.detach()
+    loss = error / first
+{STEP}""",
+    "a rollout is constant for every pass over it": f"""{ONE}\
+old = torch.zeros(3, 2, 4)
+def collect():
+    for index, x in enumerate(data):
+-        old[index] = net(x)
++        old[index] = net(x).detach()
+def update():
+    for _ in range(2):
+        opt.zero_grad()
+        (net(data) - old).exp().mean().backward()
+        opt.step()
+for _ in range(2):
+    collect()
+    update()
+""",
+    "a list of states that each step makes anew is not cleared": f"""{ONE}\
+def advance(x, states):
+    new = []
+    for state in states:
+        x = net(x + state)
+        new.append(x)
+    return x + net(data[0]), new
+states = [torch.zeros(4), torch.zeros(4)]
+for x in data:
+    y, states = advance(x, states)
+    loss = y.pow(2).mean()
+{STEP}\
++    states = [part.detach() for part in states]
+""",
+    "lists in a dictionary are cleared together": f"""{ONE}\
+episode = {{"values": [], "rewards": []}}
+for x in data:
+    episode["values"].append(net(x).sum())
+    episode["rewards"].append(1.0)
+    loss = F.mse_loss(torch.stack(episode["values"]), torch.tensor(episode["rewards"]))
+{STEP}\
++    episode["values"].clear()
++    episode["rewards"].clear()
+""",
+    "a list that a hook fills is cleared": f"""{ONE}\
+class Recorder:
+    def __init__(self):
+        self.outputs = []
+    def keep(self, module, inputs, output):
+        self.outputs.append(output)
+    def penalty(self):
+        return sum(each.abs().mean() for each in self.outputs)
+recorder = Recorder()
+net[1].register_forward_hook(recorder.keep)
+for x in data:
+    loss = net(x).pow(2).mean() + recorder.penalty()
+{STEP}\
++    recorder.outputs.clear()
+""",
+    "a reset gives the first observation again": f"""{ONE}\
+class World:
+    def reset(self):
+        self.position = torch.ones(4)
+        return self.position * 2
+    def move(self, force):
+        before, self.position = self.position, self.position + force
+        return before
+world = World()
+seen = world.reset()
+for _ in range(3):
+    for _ in range(2):
+        seen = world.move(net(seen))
+    loss = world.position.pow(2).mean()
+{STEP}\
++    seen = world.reset()
+""",
+    "a property takes the constructor's variables with it": LAYER.format("""\
+        self.weight = nn.Parameter(torch.randn(4, 4))
+        mask = torch.ones(4, 4).tril()
+-        positive = self.weight.exp()
+-        self.masked = positive * mask
++        self.mask = mask
++
++    @property
++    def masked(self):
++        positive = self.weight.exp()
++        return positive * self.mask
+
+    def forward(self, x):
+        return torch.tanh(x @ self.masked / 9)
+""")
+    + STEP,
+    "the method that derives a value is called for each use": LAYER.format("""\
+        self.weight = nn.Parameter(torch.randn(4, 4))
+        self.derive()
+
+    def derive(self):
+        self.bounded = self.weight.tanh()
+
+    def forward(self, x):
++        self.derive()
+        return x @ self.bounded
+""")
+    + STEP,
+    "a backward in two stages meets at a leaf": f"""{ONE}\
+def train():
+    hidden = net[0](data).tanh()
+-    sent = hidden.clone()
++    sent = hidden.clone().detach().requires_grad_()
+    sent.retain_grad()
+    net[2](sent).pow(2).mean().backward()
+    hidden.backward(sent.grad)
+    opt.step()
+train()
+""",
+    "optimizers in a list wait for every backward": f"""{ONE}\
+both = [torch.optim.SGD(net[index].parameters(), lr=0.1) for index in (2, 0)]
+y = net(data)
++for each, loss in zip(both, [y.sum(), y.mean()]):
++    each.zero_grad()
+for each, loss in zip(both, [y.sum(), y.mean()]):
+-    each.zero_grad()
+-    loss.backward(retain_graph=True)
++    loss.backward(retain_graph=True, inputs=[p for group in each.param_groups for p in group["params"] \
+if p.requires_grad])
++for each, loss in zip(both, [y.sum(), y.mean()]):
+    each.step()
+""",
+    "an optimizer is told from a scheduler by what it is": f"""{ONE}\
+first, second = torch.optim.SGD(net[0].parameters(), lr=0.1), torch.optim.SGD(net[2].parameters(), lr=0.1)
+decay = torch.optim.lr_scheduler.StepLR(second, 1)
+raw = net(data)
+y = raw.tanh()
+y.sum().backward(retain_graph=True)
+-second.step()
+-y.pow(2).sum().backward()
++y.pow(2).sum().backward(inputs=[p for group in first.param_groups for p in group["params"] if p.requires_grad])
++second.step()
+first.step()
+decay.step()
+""",
 }
 
 

@@ -123,6 +123,31 @@ def test_every_offered_fix_trains_as_meant(name, tmp_path):
         assert_same_training(run(text), as_meant(faulty))
 
 
+ADAPTED = """\
+fast = [w.clone()]
+for _ in range(2):
+    gradients = torch.autograd.grad((x @ fast[0] @ fast[0]).sin().sum(), fast, create_graph=True)
+    for each, gradient in zip(fast, gradients):
+        each -= 0.1 * gradient
+y = fast[0]
+"""
+NORMALISED = """\
+def layer(given):
+    with torch.no_grad():
+        w.div_(2)
+    return given @ w
+y = layer(layer(x + w))
+"""
+
+
+@pytest.mark.parametrize("passage", [ADAPTED, NORMALISED])
+def test_weights_that_a_forward_pass_changes_are_copied_where_they_are_saved(passage, tmp_path):
+    faulty = program(START + passage + END)
+    with pytest.raises(RuntimeError, match="inplace operation"):
+        run(faulty)
+    assert_same_training(run(fixed(tmp_path, faulty, unsafe=False)), as_meant(faulty))
+
+
 def test_a_buffer_is_copied_where_it_is_saved(tmp_path):
     faulty = program("""
         class Queue(nn.Module):

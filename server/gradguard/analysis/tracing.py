@@ -49,6 +49,7 @@ class Reading:
     dtypes: set[str | None] = field(default_factory=set)
     was_unknown: bool = False
     had_graph: bool = False
+    was_optimizer: bool = False
 
 
 class Tracing(Interpreter):
@@ -79,6 +80,7 @@ class Tracing(Interpreter):
         reading = self._reading(self.readings, node)
         if self.path and not isinstance(value, Const):
             attribute = self._asked.get(node)
+            reading.was_optimizer |= _is_optimizer(value)
             if attribute is None or not isinstance(value, Instance):
                 self._note(node, reading, value, attribute)
         return value
@@ -187,6 +189,15 @@ def dtypes_of(tensor: Tensor) -> Iterator[str | None]:
     is_given = bool(tensor.base.needs) or origin.relation != "result"
     for _, name in tensor.dtype:
         yield name or (tensor.family if tensor.family in ("int", "bool") else None if is_given else "unknown")
+
+
+def _is_optimizer(value: Value) -> bool:
+    """A scheduler has no `zero_grad`, and a module's `step` is its own affair."""
+    if isinstance(value, Choice):
+        return any(_is_optimizer(option) for _, option in value.options)
+    if not isinstance(value, Instance) or is_module(value):
+        return False
+    return all(any(name in cls.members for cls in value.cls.mro) for name in ("step", "zero_grad"))
 
 
 def _tensors(held: Iterable[tuple[Cond, Value]]) -> Operand:

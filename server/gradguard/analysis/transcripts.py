@@ -34,6 +34,7 @@ class Read(NamedTuple):
     dtypes: frozenset[str | None] = frozenset()
     was_unknown: bool = False
     had_graph: bool = False
+    was_optimizer: bool = False
 
 
 class LeafUse(NamedTuple):
@@ -122,7 +123,9 @@ def _transcript(m: Tracing) -> Transcript:
 def _by_span(readings: dict[ast.AST, Reading]) -> dict[Path, dict[Span, Read]]:
     found: dict[Path, dict[Span, Read]] = defaultdict(dict)
     for node, each in readings.items():
-        read = Read(each.values, each.flows, frozenset(each.dtypes), each.was_unknown, each.had_graph)
+        read = Read(
+            each.values, each.flows, frozenset(each.dtypes), each.was_unknown, each.had_graph, each.was_optimizer
+        )
         found[each.module.outline.source.path][span_of(node)] = read
     return dict(found)
 

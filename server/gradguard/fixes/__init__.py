@@ -132,5 +132,5 @@ def _fix(proved: Proved) -> Fix:
 
 
 def _where(workspace: Workspace, fix: Fix) -> str:
-    place = fix.edits[0].place
+    place = fix.edits[-1].place  # the first may be an import
     return f"{place.path.name} {workspace.source(place.path).describe_line(place.line)}"

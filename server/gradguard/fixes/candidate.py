@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from gradguard.analysis.entries import Entry
-from gradguard.analysis.transcripts import Transcript
+from gradguard.analysis.transcripts import Read, Transcript, span_of
 from gradguard.analysis.trials import Trial
 from gradguard.fixes.draft import Draft
 from gradguard.fixes.syntax import File, NotApplicable, Splice
@@ -74,6 +74,17 @@ class Case:
     @property
     def transcripts(self) -> list[Transcript]:
         return [run.transcript for run in self.witness.runs.values()]
+
+    def reads(self, file: File, node: ast.AST) -> list[Read]:
+        """What an expression gave, in each run that reached it."""
+        found = (run.reads.get(file.path, {}).get(span_of(node)) for run in self.transcripts)
+        return [read for read in found if read is not None]
+
+    def had_graph(self, file: File, node: ast.AST) -> bool:
+        return any(read.had_graph for read in self.reads(file, node))
+
+    def was_unknown(self, file: File, node: ast.AST) -> bool:
+        return any(read.was_unknown for read in self.reads(file, node))
 
     @property
     def origin(self) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gradguard.analysis.holders import Holder
 from gradguard.fixes.candidate import Candidate, Case, Keeps, attempt, need, quoted, require
-from gradguard.fixes.detaching import detached, forms
+from gradguard.fixes.detaching import CONSTANT, detached, forms, kept_values, new_leaf
 from gradguard.fixes.loops import Training, all_holders, field_of, for_each, holders_of, kept_in, state_names, training
 from gradguard.fixes.names import can_rebind, dotted, reads
 from gradguard.fixes.order import Order
@@ -16,7 +16,6 @@ from gradguard.fixes.rewrite import call_method
 from gradguard.fixes.syntax import File, Function, NotApplicable, Splice
 
 _TRUNCATED = "Its value still carries over, but gradients no longer flow back into earlier iterations."
-_CONSTANT = "It becomes a constant: this loss no longer trains what computed it."
 
 
 def is_recurrent(case: Case) -> bool:
@@ -87,18 +86,20 @@ def _between(title: str, splices: list[Splice], keeps: Keeps) -> Candidate:
 
 def detach_where_kept(case: Case) -> Iterator[Candidate]:
     """A tensor on its way into the store, if there is one; else the store as a whole."""
-    keepers = _keepers(case)
+    # What was made before the loop belongs to no one step, so no cut of it lies within the current one.
+    keepers, is_shared = _keepers(case), need(case.story.carry).across_passes and not is_recurrent(case)
     for file, statement in keepers:
-        for part in _kept_values(statement):
+        for part in kept_values(case, file, statement):
             with attempt:
                 title = f"Detach {quoted(file.code(part))} where it is kept, so that gradients stop there"
-                yield replace(_between(title, *detached(case, file, part)), effect=_CONSTANT)
+                candidate = _between(title, *detached(case, file, part))
+                yield replace(candidate, effect=CONSTANT, cuts=None if is_shared else "past")
     for file, statement in keepers[:1]:
         for name in kept_in(statement, need(case.story.carry).name) if isinstance(statement, ast.Assign) else ():
             title = f"Detach {quoted(name)} where it is kept, so that gradients stop there"
             for form in forms(case, file, file, name):
                 splices = [*form.imports, file.after(statement, [form.line(name)])]
-                yield replace(_between(title, splices, form.keeps), effect=_CONSTANT)
+                yield replace(_between(title, splices, form.keeps), effect=CONSTANT)
 
 
 def detach_snapshot(case: Case) -> Iterator[Candidate]:
@@ -117,11 +118,11 @@ def detach_snapshot(case: Case) -> Iterator[Candidate]:
         (it.asname or it.name).partition(".")[0] for it in ast.walk(loop.file.tree) if isinstance(it, ast.alias)
     }
     require(any(name and name.partition(".")[0] not in libraries for name in inside.intersection(callees)))
-    for part in _kept_values(statement):
+    for part in kept_values(case, file, statement):
         with attempt:
             title = f"Detach {quoted(file.code(part))}, so that it stays the network's earlier result"
             splices, keeps = detached(case, file, part)
-            yield Candidate(title, _CONSTANT, splices, keeps)
+            yield Candidate(title, CONSTANT, splices, keeps)
 
 
 def detach_as_input(case: Case) -> Iterator[Candidate]:
@@ -130,10 +131,9 @@ def detach_as_input(case: Case) -> Iterator[Candidate]:
     is_asked = f"{need(case.story.carry).name}.grad" in reads(home.tree)
     require(is_asked or any(lesson.inputs for run in case.transcripts for lesson in run.lessons))
     for file, statement in _keepers(case):
-        for part in _kept_values(statement):
+        for part in kept_values(case, file, statement):
             with attempt:
-                *opening, last = call_method(file, part, "detach")
-                splices = [*opening, replace(last, text=last.text + ".requires_grad_()")]
+                splices = new_leaf(file, part)
                 title = f"Make {quoted(file.code(part))} a new leaf, so that gradients stop there"
                 yield Candidate(title, "It can still be differentiated at.", splices, "updates", cuts="past")
 
@@ -141,7 +141,7 @@ def detach_as_input(case: Case) -> Iterator[Candidate]:
 def detach_where_used(case: Case) -> Iterator[Candidate]:
     file, node = case.expression(need(case.story.carry).operand)
     title = f"Detach {quoted(file.code(node))} in the later loss, so that gradients stop there"
-    yield Candidate(title, _CONSTANT, call_method(file, node, "detach"), "values", cuts="past")
+    yield Candidate(title, CONSTANT, call_method(file, node, "detach"), "values", cuts="past")
 
 
 def _keepers(case: Case) -> list[tuple[File, ast.stmt]]:
@@ -150,22 +150,3 @@ def _keepers(case: Case) -> list[tuple[File, ast.stmt]]:
         with attempt:
             keepers.append(case.statement(spot))
     return list(dict.fromkeys(keepers))
-
-
-def _kept_values(statement: ast.stmt) -> Iterator[ast.expr]:
-    value = getattr(statement, "value", None)
-    unpacks = any(isinstance(target, ast.Tuple) for target in getattr(statement, "targets", []))
-    if value and not (unpacks and not isinstance(value, ast.Tuple)):
-        for node in value.args if isinstance(statement, ast.Expr) and isinstance(value, ast.Call) else [value]:
-            yield from _parts(node)
-
-
-def _parts(node: ast.expr) -> Iterator[ast.expr]:
-    """The expressions that go into a tuple, a list, a dict or a record."""
-    inner: list[ast.expr] = getattr(node, "elts", None) or (node.values if isinstance(node, ast.Dict) else [])
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id[:1].isupper():
-        inner = [*node.args, *(keyword.value for keyword in node.keywords)]
-    if not inner and not isinstance(node, ast.ListComp | ast.DictComp):
-        yield node
-    for part in inner:
-        yield from _parts(part)

@@ -18,6 +18,7 @@ def into_loop(case: Case) -> Iterator[Candidate]:
     """For a tensor that is computed before the loop."""
     loop = training(case)
     file = loop.file
+    require(not _builds_snapshot(case))
     for outer in reversed([*loop.file.loops(loop.backward)]):
         with attempt:
             block = file.block(outer)
@@ -25,6 +26,16 @@ def into_loop(case: Case) -> Iterator[Candidate]:
             statements = [block[index] for index in forward_statements(case, where)]
             require(not any(binds(node) & binds(outer) for node in statements))
             yield _recompute(file, statements, outer, loop.loop.body, "in each iteration")
+
+
+def _builds_snapshot(case: Case) -> bool:
+    """An object that copies the weights as they are would, built again, only ever hold the present ones."""
+    for place in stack(need(case.story.save or case.story.carry).spot):
+        with attempt:
+            file, statement = case.statement(place)
+            if getattr(scope := file.scope(statement), "name", "") == "__init__" and calls(scope, "clone", "deepcopy"):
+                return True
+    return False
 
 
 def into_function(case: Case) -> Iterator[Candidate]:
@@ -101,42 +112,88 @@ def uncache(case: Case) -> Iterator[Candidate]:
 
 def name_parameter(case: Case) -> Iterator[Candidate]:
     """For `self.scale = nn.Parameter(start).exp()`: no optimizer has it yet, so a detach would seem harmless."""
-    require(calls(case.statement(need(case.story.carry).spot)[1], "Parameter"))
-    yield from as_property(case)
+    file, statement = case.statement(need(case.story.breach or case.story.carry).spot)
+    require(calls(statement, "Parameter"))
+    yield _as_property(case, file, shaped(statement, ast.Assign))
 
 
 def as_property(case: Case) -> Iterator[Candidate]:
     """For `self.scale = self.log_scale.exp()` in a constructor."""
-    for place in stack(need(case.story.save or case.story.carry).spot):
+    carry = case.story.carry
+    for place in dict.fromkeys([*stack(need(case.story.save or carry).spot), *(stack(carry.spot) if carry else ())]):
         with attempt:
             file, found = case.statement(place)
-            statement, constructor = shaped(found, ast.Assign), shaped(file.parent[found], ast.FunctionDef)
-            owner, name = shaped(file.parent[constructor], ast.ClassDef), need(dotted(statement.targets[0]))
-            require(name.startswith("self.") and name[5:].isidentifier() and len(statement.targets) == 1)
-            require(sum(len(assignments(node, name)) for node in owner.body) == 1)
-            # A parameter that is made on the spot gets a name, and so reaches `parameters()` too.
-            raw: dict[ast.expr, str] = dict.fromkeys(calls(statement.value, "Parameter"), f"self.raw_{name[5:]}")
-            require(len(raw) < 2 and statement.value not in raw and not any(it in file.text for it in raw.values()))
-            hidden = {node for call in raw for node in ast.walk(call)}
-            uses = [node for node in ast.walk(statement.value) if isinstance(node, ast.Name) and node not in hidden]
-            free = sorted({node.id for node in uses if node.id != "self" and can_rebind(file, node.id, statement)})
-            require(not binds(constructor) & set(free))  # only the constructor's arguments can be kept for later
-            kept = [f"self.{each} = {each}" for each in free if not assignments(constructor, f"self.{each}")]
-            kept += [f"{new} = {file.code(call)}" for call, new in raw.items()]
-            given = (node.value for each in free for node in assignments(constructor, f"self.{each}"))
-            require(all(dotted(need(value)) in free for value in given))
-            renamed = raw | {node: f"self.{node.id}" for node in uses if node.id in free}
-            value = _with_parts(file, statement.value, renamed)
-            body = f"return {value}".replace("\n" + file.indent(statement), "\n").split("\n")
-            lines = ["", "@property", f"def {name[5:]}(self):", *(file.indent_unit + line for line in body)]
-            gone = file.replace(statement, f"\n{file.indent(statement)}".join(kept)) if kept else file.remove(statement)
-            splices = [gone, file.below(constructor, lines)]
-            title = f"Make {quoted(name)} a property, which is computed from the current weights"
-            yield Candidate(title, _OWN_GRAPH, splices, "updates", moves=True)
+            yield _as_property(case, file, shaped(found, ast.Assign))
+
+
+def _as_property(case: Case, file: File, statement: ast.Assign) -> Candidate:
+    constructor = shaped(file.parent[statement], ast.FunctionDef)
+    owner, name = shaped(file.parent[constructor], ast.ClassDef), need(dotted(statement.targets[0]))
+    require(name.startswith("self.") and name[5:].isidentifier() and len(statement.targets) == 1)
+    require(sum(len(assignments(node, name)) for node in owner.body) == 1)
+    require(constructor.name == "__init__" or not any(calls(node, constructor.name) for node in _methods(owner)))
+    # The constructor's variables that hold part of the graph are computed in the property too.
+    where = Order(file, constructor.body, 0, 0)
+    earlier = (constructor.body[index] for index in where.feeding(constructor.body.index(statement)))
+    steps = [node for node in earlier if isinstance(node, ast.Assign) and case.had_graph(file, node.value)]
+    steps = [node for node in steps if isinstance(node.targets[0], ast.Name)]
+    made, values = set().union(*map(binds, steps)), [node.value for node in [*steps, statement]]
+    # A parameter that is made on the spot gets a name, and so reaches `parameters()` too.
+    raw: dict[ast.expr, str] = {call: f"self.raw_{name[5:]}" for value in values for call in calls(value, "Parameter")}
+    require(len(raw) < 2 and statement.value not in raw and not any(it in file.text for it in raw.values()))
+    hidden = {node for call in raw for node in ast.walk(call)}
+    uses = [node for value in values for node in ast.walk(value) if isinstance(node, ast.Name) and node not in hidden]
+    free = sorted({node.id for node in uses if can_rebind(file, node.id, statement)} - made - {"self"})
+    kept = [f"self.{each} = {each}" for each in free if not any(assignments(it, f"self.{each}") for it in owner.body)]
+    kept += [f"{new} = {file.code(call)}" for call, new in raw.items()]
+    given = (node.value for each in free for it in owner.body for node in assignments(it, f"self.{each}"))
+    require(all(dotted(need(value)) in free for value in given) and name[5:] not in free)
+    require(not any(node.name in free for node in owner.body if isinstance(node, Function)))
+    renamed = raw | {node: f"self.{node.id}" for node in uses if node.id in free}
+    starts = [*(f"{dotted(node.targets[0])} = " for node in steps), "return "]
+    texts = (start + _with_parts(file, value, renamed) for start, value in zip(starts, values, strict=True))
+    body = "\n".join(texts).replace("\n" + file.indent(statement), "\n").split("\n")
+    lines = ["", "@property", f"def {name[5:]}(self):", *(file.indent_unit + line for line in body)]
+    gone = file.replace(statement, f"\n{file.indent(statement)}".join(kept)) if kept else file.remove(statement)
+    is_read = any(reads(node) & made for node in constructor.body if node not in [*steps, statement])
+    splices = [*map(file.remove, [] if is_read else steps), gone, file.below(constructor, lines)]
+    title = f"Make {quoted(name)} a property, which is computed from the current weights"
+    return Candidate(title, _OWN_GRAPH, splices, "updates", moves=True)
+
+
+def _methods(owner: ast.ClassDef) -> list[Function]:
+    return [node for node in owner.body if isinstance(node, Function) and node.name != "__init__"]
+
+
+def call_again(case: Case) -> Iterator[Candidate]:
+    """For attributes that a method of their own derives, and that is called only once."""
+    carry = need(case.story.carry)
+    home, statement = case.statement(carry.spot)
+    builder = shaped(home.scope(statement), ast.FunctionDef)
+    require(isinstance(home.parent[builder], ast.ClassDef) and builder.name != "__init__")
+    require(len(builder.args.args) - len(builder.args.defaults) == 1 and not builder.decorator_list)
+    fields = {name[5:] for name in binds(builder) if name.startswith("self.")}
+    for place in stack(need(carry.use)):
+        with attempt:
+            file, use = case.statement(place)
+            scope, backward = file.scope(use), stack(need(case.story.backward).spot)
+            require(scope is not builder)
+            # In the function that trains, the call belongs inside the loop.
+            loops = [loop for loop in file.loops(use) if any(file.holds(loop, each) for each in backward)]
+            for first in loops[0].body if loops else shaped(scope, ast.FunctionDef).body:
+                taken = (node for node in ast.walk(first) if isinstance(node, ast.Attribute) and node.attr in fields)
+                if owner := next((dotted(node.value) for node in taken), None):
+                    call = f"{owner}.{builder.name}()"
+                    title = f"Call {quoted(call)} before each use, so that it sees the current weights"
+                    yield Candidate(title, _OWN_GRAPH, [file.before(first, [call])], "updates", moves=True)
+                    break
 
 
 def _with_parts(file: File, value: ast.expr, parts: dict[ast.expr, str]) -> str:
     start, text = file.span(value)[0], file.code(value)
-    for (first, last), new in sorted(((file.span(node), new) for node, new in parts.items()), reverse=True):
+    inside = (
+        (file.span(node), parts[node]) for node in ast.walk(value) if isinstance(node, ast.expr) and node in parts
+    )
+    for (first, last), new in sorted(inside, reverse=True):
         text = text[: first - start] + new + text[last - start :]
     return f"({text})" if "\n" in text else text

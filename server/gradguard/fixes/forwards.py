@@ -6,11 +6,13 @@ import ast
 from collections.abc import Iterator
 
 from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, shaped
+from gradguard.fixes.detaching import new_leaf
 from gradguard.fixes.loops import training
 from gradguard.fixes.names import (
     binds,
     calls,
     dotted,
+    given_values,
     reads,
 )
 from gradguard.fixes.order import Order, forward_statements, network_of, order
@@ -39,7 +41,8 @@ def _again(case: Case) -> tuple[Candidate, int]:
     where = order(case)
     file, block, chosen = where.file, where.block, forward_statements(case, where)
     made = set().union(*(binds(block[index]) for index in chosen))
-    position = next((i for i in range(where.update + 1, where.backward) if reads(block[i]) & made), where.backward)
+    users = (index for index in where.feeding(where.backward) if index > where.update)
+    position = next((index for index in users if reads(block[index]) & made), where.backward)
     while position - 1 > where.update and calls(block[position - 1], "zero_grad"):
         position -= 1
     staying = [index for index in range(position) if index not in chosen]
@@ -69,7 +72,7 @@ def head_again(case: Case) -> Iterator[Candidate]:
     where = order(case)
     file, block = where.file, where.block
     require(any(calls(node, "step") for node in block[where.update : where.backward]))
-    network = need(network_of(file, block[where.backward], where.optimizers(where.backward)[0]))
+    network = need(network_of(file, block[where.backward], where.optimizers(case, where.backward)[0]))
     name = need(need(case.story.carry).name)
     index = need(next((i for i in reversed(range(where.update)) if name in binds(block[i])), None))
     call = shaped(getattr(block[index], "value", None), ast.Call)
@@ -105,10 +108,21 @@ def detach_at_frontier(case: Case) -> Iterator[Candidate]:
             with attempt:
                 chosen = [(case.draft.file(path), span) for path, span in dict.fromkeys(each[depth] for each in edges)]
                 nodes = [(file, file.expression_at(span)) for file, span in chosen]
+                require(not any(f"{dotted(node)}.grad" in reads(file.tree) for file, node in nodes))
                 names = " and ".join(dict.fromkeys(quoted(file.code(node)) for file, node in nodes))
                 title = f"Detach {names} in a loss that does not train it, so that gradients stop there"
                 splices = [splice for file, node in nodes for splice in call_method(file, node, "detach")]
                 yield Candidate(title, _OWN_GRADIENTS, splices, "values", stands_alone=True, cuts="others")
+
+
+def leaf_between(case: Case) -> Iterator[Candidate]:
+    """For a backward in two stages, `hidden.backward(sent.grad)`: the first is meant to stop at `sent`."""
+    file, call = case.call(need(case.story.backward).spot)
+    for given in (node for each in [*call.args, *call.keywords] for node in ast.walk(each)):
+        if isinstance(given, ast.Attribute) and given.attr == "grad" and (name := dotted(given.value)):
+            for _, value in given_values(file.scope(call), name)[:1]:
+                title = f"Make {quoted(name)} a new leaf, so that the first backward stops there"
+                yield Candidate(title, "The second backward carries its gradient on.", new_leaf(file, value), "updates")
 
 
 def after_step(case: Case) -> Iterator[Candidate]:
@@ -142,6 +156,7 @@ def _detach_in(case: Case, where: Order, backward: int, other: int, which: str) 
         nodes = (node for index in own if index > made for node in ast.walk(block[index]))
         uses = [node for node in nodes if isinstance(node, ast.expr) and dotted(node) == name]
         with attempt:
+            require(f"{name}.grad" not in reads(file.tree))
             splices = [s for node in uses if not _is_query(file, node) for s in call_method(file, node, "detach")]
             require(splices)
             title = f"Detach {quoted(name)} in the {which} loss, so that gradients stop there"

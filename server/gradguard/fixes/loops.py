@@ -30,7 +30,9 @@ class Training:
     backward: ast.stmt  # the statement of that function which runs it
 
     def runs(self, spot: Spot) -> bool:
-        return any(self.file.holds(self.loop, place) for place in stack(spot))
+        once = getattr(self.loop, "iter", None)
+        places = (place for place in stack(spot) if not (once and self.file.holds(once, place)))
+        return any(self.file.holds(self.loop, place) for place in places)
 
     def at_end(self, lines: list[str]) -> Splice:
         """After the backward, and after whatever else its block does with this iteration's tensors."""

@@ -18,6 +18,7 @@ from gradguard.fixes.names import (
     receiver,
 )
 from gradguard.fixes.syntax import File, NotApplicable
+from gradguard.libraries import priors
 from gradguard.rules.story import Spot
 
 
@@ -36,12 +37,12 @@ class Order:
         found = (i for place in places for i, node in enumerate(self.block) if self.file.holds(node, place))
         return need(next(found, None))
 
-    def optimizers(self, backward: int) -> list[str]:
+    def optimizers(self, case: Case, backward: int) -> list[str]:
         """Those that a backward is for: stepped before the next backward, or handed to the helper that runs it."""
-        found = list(steps_after(self.block, backward).values())
+        found = list(steps_after(case, self.file, self.block, backward).values())
         call = getattr(self.block[backward], "value", None)
-        given = [dotted(argument) or "" for argument in call.args] if isinstance(call, ast.Call) else []
-        found = found or [name for name in given if "opt" in name.lower()]
+        given = [*call.args, *(keyword.value for keyword in call.keywords)] if isinstance(call, ast.Call) else []
+        found = found or [need(dotted(each)) for each in given if _is_optimizer(case, self.file, each)]
         require(found)
         return found
 
@@ -103,9 +104,23 @@ def forward_statements(case: Case, where: Order) -> list[int]:
 
 def stepped(statement: ast.stmt) -> str | None:
     """The optimizer in `optimizer.step()` or `scaler.step(optimizer)`."""
+    return dotted(node) if (node := _stepped(statement)) else None
+
+
+def _stepped(statement: ast.stmt) -> ast.expr | None:
     if isinstance(statement, ast.Expr) and isinstance(call := statement.value, ast.Call) and method(call) == "step":
-        return dotted(call.args[0] if call.args else receiver(call) or call)
+        return call.args[0] if call.args else receiver(call)
     return None
+
+
+def _is_optimizer(case: Case, file: File, node: ast.expr) -> bool:
+    """By what the run showed. Of an unknown object, by its use, and then by its name."""
+    seen, name = case.reads(file, node), dotted(node)
+    if name is None or (seen and not case.was_unknown(file, node)):
+        return any(read.was_optimizer for read in seen)
+    return name in (dotted(receiver(call) or call) for call in calls(file.tree, "zero_grad")) or priors.is_optimizer(
+        name
+    )
 
 
 def network_of(file: File, at: ast.stmt, optimizer: str) -> str | None:
@@ -122,10 +137,11 @@ def network_of(file: File, at: ast.stmt, optimizer: str) -> str | None:
     return name if name and (built[0][0] in (here, file.tree) or name.startswith("self.")) else None
 
 
-def steps_after(block: list[ast.stmt], backward: int) -> dict[int, str]:
-    """The optimizers' steps up to the next backward. A scheduler has a `step` too, but is known by its name."""
+def steps_after(case: Case, file: File, block: list[ast.stmt], backward: int) -> dict[int, str]:
+    """The optimizers' steps up to the next backward. A scheduler has a `step` too."""
     later = takewhile(lambda index: not calls(block[index], "backward"), range(backward + 1, len(block)))
-    return {index: name for index in later if (name := stepped(block[index])) and "sched" not in name.lower()}
+    steps = {index: node for index in later if (node := _stepped(block[index])) and _is_optimizer(case, file, node)}
+    return {index: name for index, node in steps.items() if (name := dotted(node))}
 
 
 def parameters_of(file: File, at: ast.stmt, optimizers: list[str]) -> str:

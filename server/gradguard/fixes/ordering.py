@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
-from gradguard.analysis.transcripts import Read, span_of
 from gradguard.fixes.candidate import Candidate, Case, need, quoted, require, shaped, stack
 from gradguard.fixes.loops import Training, training
 from gradguard.fixes.names import (
@@ -18,8 +17,8 @@ from gradguard.fixes.names import (
     receiver,
 )
 from gradguard.fixes.order import Order, network_of, order, parameters_of, stepped, steps_after
-from gradguard.fixes.rewrite import with_keyword
-from gradguard.fixes.syntax import Splice
+from gradguard.fixes.rewrite import with_keyword, with_keywords
+from gradguard.fixes.syntax import File, Splice
 
 _OLD_WEIGHTS = "Both losses are measured at the old weights, and each trains only its own optimizer's parameters."
 
@@ -27,7 +26,7 @@ _OLD_WEIGHTS = "Both losses are measured at the old weights, and each trains onl
 def swap_updates(case: Case) -> Iterator[Candidate]:
     where = order(case)
     file, block = where.file, where.block
-    optimizer, steps = need(stepped(block[where.update])), steps_after(block, where.backward)
+    optimizer, steps = need(stepped(block[where.update])), steps_after(case, file, block, where.backward)
     require(steps and optimizer not in steps.values())
     last, other = max(steps.items())
     first = need(where.first_backward)
@@ -48,7 +47,7 @@ def move_step(case: Case) -> Iterator[Candidate]:
     """With `inputs=`, or the later loss would add to the gradients that the step is still to use."""
     where = order(case)
     file, block, backward = where.file, where.block, need(case.story.backward).spot
-    others, moving = where.optimizers(where.backward), _updating(where)
+    others, moving = where.optimizers(case, where.backward), _updating(where)
     _, call = case.call(backward)
     require(method(call) == "backward" and file.holds(block[where.backward], backward.place))
     require(stepped(block[where.update]) not in others)
@@ -68,7 +67,7 @@ def merge_steps(case: Case) -> Iterator[Candidate]:
     """For two losses of one forward pass that step the same optimizer in turn."""
     where = order(case)
     optimizer = need(stepped(where.block[where.update]))
-    require(optimizer in where.optimizers(where.backward))
+    require(optimizer in where.optimizers(case, where.backward))
     between = where.block[where.update : where.backward]
     splices = [where.file.remove(node) for node in between if optimizer in {stepped(node), *_zeroed(node)}]
     title = f"Step {quoted(optimizer)} once, on the gradients of both losses"
@@ -103,15 +102,45 @@ def step_after_loop(case: Case) -> Iterator[Candidate]:
     yield Candidate(title, effect, [*splices, with_keyword(home, call, "retain_graph", "True")], "updates", moves=True)
 
 
+def steps_in_own_loop(case: Case) -> Iterator[Candidate]:
+    """For a loop over optimizers and losses that share a forward pass."""
+    loop = training(case)
+    file, header = loop.file, shaped(loop.loop, ast.For)
+    require(loop.backward in header.body and not header.orelse)
+    steps = steps_after(case, file, header.body, header.body.index(loop.backward))
+    moving = [header.body[index] for index in steps]
+    varying = binds(ast.Expr(header.target))
+    require(moving and all(reads(node) & binds(header) and reads(node) & binds(header) <= varying for node in moving))
+    _, call = case.call(need(case.story.backward).spot)
+    require(method(call) == "backward" and file.holds(loop.backward, need(case.story.backward).spot.place))
+    # With `inputs=`, no loss adds to the gradients that another optimizer is still to use.
+    limited = with_keywords(
+        file, call, inputs=parameters_of(file, loop.backward, list(steps.values())), retain_graph="True"
+    )
+    splices = [*limited, *map(file.remove, moving), file.below(header, _own_loop(file, header, moving))]
+    # Two optimizers may share weights, whose first gradient the second would clear.
+    if zeroing := [node for node in header.body[: header.body.index(loop.backward)] if _zeroed(node)]:
+        require(all(reads(node) & binds(header) <= varying for node in zeroing))
+        splices += [*map(file.remove, zeroing), file.before(header, _own_loop(file, header, zeroing))]
+    effect = "Every loss is measured at the old weights, and each trains only its own optimizer's parameters."
+    yield Candidate(
+        "Step the optimizers in a loop of their own, after all the backwards", effect, splices, "updates", moves=True
+    )
+
+
+def _own_loop(file: File, header: ast.For, body: list[ast.stmt]) -> list[str]:
+    opening = f"for {file.code(header.target)} in {file.code(header.iter)}:"
+    require("\n" not in opening)
+    return [opening, *(file.indent_unit + line for line in file.lines_of(body))]
+
+
 def _picks_from_graph(case: Case, loop: Training) -> bool:
     header = shaped(loop.loop, ast.For)
     indices = binds(ast.Expr(header.target))
     indexed = (
         node.value for node in ast.walk(header) if isinstance(node, ast.Subscript) and reads(node.slice) & indices
     )
-    spans = [span_of(node) for node in [*ast.walk(header.iter), *indexed]]
-    ran = [run.reads.get(loop.file.path, {}) for run in case.transcripts]
-    return any(each.get(span, Read()).had_graph for each in ran for span in spans)
+    return any(case.had_graph(loop.file, node) for node in [*ast.walk(header.iter), *indexed])
 
 
 def _is_update(statement: ast.stmt) -> bool:
@@ -144,7 +173,7 @@ def limit_backward(case: Case) -> Iterator[Candidate]:
     statement = file.statement(need(case.story.backward).spot.place)
     require(method(call) == "backward" and not any(keyword.arg == "inputs" for keyword in call.keywords))
     block = file.block(statement)
-    optimizers = list(steps_after(block, block.index(statement)).values())
+    optimizers = list(steps_after(case, file, block, block.index(statement)).values())
     require(optimizers)
     splice = with_keyword(file, call, "inputs", parameters_of(file, statement, optimizers))
     title = f"Limit the backward to the parameters of {' and '.join(map(quoted, optimizers))}"

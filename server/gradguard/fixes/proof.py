@@ -104,7 +104,7 @@ class Search:
         safe_only = not self._unsafe or bool(steps and steps[0].keeps in SAFE)
         only = attempt.family if steps and (steps[-1].moves or steps[-1].stands_alone) else None
         served: set[Family] = set()  # one fix of each kind is choice enough
-        tried: set[Hashable] = set()
+        tried: dict[Hashable, bool] = {}  # and whether it was proved
         witness = self._trials.of(draft, self._through, self._witness)
         for family, candidate in candidates(Case(finding.story, draft, witness, partial(self._trials.of, draft)), only):
             if len(self._trials) >= self._last_trial or self._trials.steps >= self._last_step:
@@ -118,11 +118,13 @@ class Search:
             except NotApplicable:
                 continue
             if (key := (frozenset(edited.texts.items()), candidate.keeps, candidate.cuts)) in tried:
+                served |= {family} if tried[key] else set()
                 continue
-            tried.add(key)
+            tried[key] = False
             exact = edited if all(step.keeps == "exact" for step in (*steps, candidate)) else attempt.exact
             if proved := self._prove(_Attempt(edited, (*steps, candidate), family, seen, exact), draft):
                 served.add(family)
+                tried[key] = True
                 yield proved
 
     def _prove(self, attempt: _Attempt, earlier: Draft) -> Proved | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from gradguard.fixes import (
@@ -16,8 +17,9 @@ from gradguard.fixes import (
     resets,
     rnn,
     rows,
+    stores,
 )
-from gradguard.fixes.candidate import Candidate, Case, Family, attempt, need, stack
+from gradguard.fixes.candidate import Candidate, Case, Family, attempt, need, require, shaped, stack
 from gradguard.fixes.out_of_place import OUT_OF_PLACE
 from gradguard.rules.words import NO_GRADIENT, is_update
 from gradguard.source.text import Place
@@ -36,10 +38,12 @@ def candidates(case: Case, only: Family | None = None) -> Iterator[tuple[Family,
 def _families(case: Case) -> list[Family]:
     story = case.story
     if story.breach:
-        return breaches.FAMILIES[story.rule]
+        return [*breaches.FAMILIES[story.rule], *([derived.name_parameter] if story.rule == "non-leaf" else [])]
     match story.rule:
         case "freed-graph":
             return [modes.plain_checkpoint, *_for_old_graph(case)]
+        case "stale-graph" if _is_written_where_saved(case):
+            return [copies.at_save, *_for_old_graph(case)]
         case "stale-graph":
             return _for_old_graph(case)
         case "silent-write" if is_update(story):
@@ -81,6 +85,18 @@ def _for_saved_tensor(case: Case) -> list[Family]:
     ]
 
 
+def _is_written_where_saved(case: Case) -> bool:
+    """By a layer that adjusts its own weights on each call, and that is called again before the backward."""
+    story = case.story
+    with attempt:
+        require(need(story.write).form != "step" and not (story.carry and story.carry.across_passes))
+        file, written = case.statement(need(story.write).spot)
+        function = shaped(file.scope(written), ast.FunctionDef)
+        trains = any(file.holds(function, place) for place in stack(need(story.backward).spot))
+        return file.holds(function, need(story.save).spot.place) and not trains
+    return False
+
+
 def _for_old_graph(case: Case) -> list[Family]:
     carry = case.story.carry
     if carry and carry.across_passes and _repeats_within_statement(case):
@@ -92,6 +108,7 @@ def _for_old_graph(case: Case) -> list[Family]:
             resets.call_reset,
             resets.reset_kept_total,
             resets.clear_list,
+            stores.detach_on_the_way_in,
             carried.detach_between_passes,
             carried.detach_in_holders,
             resets.restart_variables,
@@ -105,7 +122,7 @@ def _for_old_graph(case: Case) -> list[Family]:
             ordering.retain_until_step,
             ordering.limit_backward,
         ]
-    afresh: list[Family] = [derived.uncache, derived.as_property, derived.into_function]
+    afresh: list[Family] = [derived.uncache, derived.call_again, derived.as_property, derived.into_function]
     if carry and carry.across_passes:
         return [
             derived.name_parameter,
@@ -117,6 +134,7 @@ def _for_old_graph(case: Case) -> list[Family]:
             *afresh,
             ordering.retain_until_step,
             ordering.step_after_loop,
+            ordering.steps_in_own_loop,
             carried.detach_as_input,
             carried.detach_where_used,
             ordering.limit_backward,
@@ -126,7 +144,14 @@ def _for_old_graph(case: Case) -> list[Family]:
     elsewhere: list[Family] = [*afresh, carried.detach_where_kept, carried.detach_on_entry]
     if case.story.rule == "freed-graph":
         retaining: list[Family] = [ordering.retain_graph, forwards.again, *elsewhere, ordering.retain_anyway]
-        return [ordering.drop_backward, ordering.retain_for_grad, *cuts, *retaining, carried.detach_as_input]
+        return [
+            ordering.drop_backward,
+            ordering.retain_for_grad,
+            forwards.leaf_between,
+            *cuts,
+            *retaining,
+            carried.detach_as_input,
+        ]
     return [
         ordering.move_copy,
         ordering.step_after_grad,

@@ -33,11 +33,11 @@ from gradguard.fixes.names import (
     reads,
     receiver,
 )
+from gradguard.fixes.stores import stays_full
 from gradguard.fixes.syntax import File, Function, Loop
 
 _DROPPED = "Gradients no longer flow back into earlier iterations."
 _AFRESH = "Each backward starts afresh: nothing carries over from earlier iterations."
-_DRAWS = ("sample", "choice", "choices", "randint", "randrange", "randperm", "integers")
 
 
 def reset_total(case: Case) -> Iterator[Candidate]:
@@ -65,37 +65,28 @@ def clear_list(case: Case) -> Iterator[Candidate]:
     """For a list that the loss is made of, with the lists that are filled alongside it."""
     loop = training(case)
     file, call = case.call(need(case.story.carry).spot)
-    require(method(call) in GROWS and not _stays_full(file, _last(need(dotted(need(receiver(call)))))))
+    store = need(dotted(need(receiver(call))))
+    require(method(call) in GROWS and not stays_full(file, field_of(store)))
     home, ending = case.statement(need(case.story.backward).spot)
-    feeding = {_last(name) for name in _feeding(home, ending) | _feeding(loop.file, loop.backward)}
+    feeding = {field_of(name) for name in _feeding(home, ending) | _feeding(loop.file, loop.backward)}
     renewed = [loop.loop, home.scope(ending)] if home.scope(ending) is not loop.file.scope(loop.loop) else [loop.loop]
-    for name in state_names(case, loop):
+    held = [each.expression for each in holders_of(case, loop, store)]
+    for name in dict.fromkeys([*state_names(case, loop), *held]):
+        if name in _assigned_in(loop.loop):
+            continue  # each iteration has a new list, which is its state
         owner = name.removesuffix(_last(name))
         appends = calls(loop.loop, "append") + (calls(file.tree, "append") if owner else [])
-        grown = {each for node in appends if (each := dotted(receiver(node) or node)) and ("." in each) == bool(owner)}
-        kept = {_last(each) for each in grown if not any(assignments(scope, each) for scope in renewed)}
-        names = dict.fromkeys([name, *(owner + each for each in sorted(kept & feeding))])
+        grown = {each for node in appends if (each := dotted(receiver(node) or node))}
+        alike = {each for each in grown if _last(each)[0] == _last(name)[0] or (not owner and each.isidentifier())}
+        kept = {each for each in alike if not any(assignments(scope, each) for scope in renewed)}
+        names = dict.fromkeys([name, *sorted(owner + _last(each) for each in kept if field_of(each) in feeding)])
         title = f"Clear {quoted(name)} after each backward, so that old entries drop out"
-        yield Candidate(title, _AFRESH, [loop.at_end([f"{each}.clear()" for each in names])], "updates")
+        lines = [f"{each}.clear()" for each in names]
+        yield Candidate(title, _AFRESH, [loop.at_end(lines)], "updates")
 
 
-def _stays_full(file: File, store: str) -> bool:
-    """Code that draws from a store, or limits its length, means it to stay full."""
-    for node in ast.walk(file.tree):
-        if isinstance(node, ast.Name | ast.Attribute) and _last(dotted(node) or "") == store:
-            parent = file.parent[node]
-            draws = [call for call in calls(file.scope(node), *_DRAWS) if call.args]
-            if isinstance(parent, ast.Subscript) and (_takes_latest(parent.slice) or draws):
-                return True
-            if getattr(parent, "attr", "") in ("pop", "popleft") or any(node in ast.walk(call) for call in draws):
-                return True
-            if isinstance(parent, ast.Assign | ast.AnnAssign) and parent.value and method(parent.value) == "deque":
-                return True
-    return False
-
-
-def _takes_latest(index: ast.expr) -> bool:
-    return isinstance(index, ast.Slice) and isinstance(index.lower, ast.UnaryOp)
+def _assigned_in(node: ast.AST) -> set[str | None]:
+    return {dotted(each) for each in own_nodes(node) if isinstance(getattr(each, "ctx", None), ast.Store)}
 
 
 def _one_line(file: File, value: ast.expr) -> str:
@@ -103,7 +94,8 @@ def _one_line(file: File, value: ast.expr) -> str:
 
 
 def _last(name: str) -> str:
-    return name.rpartition(".")[2]
+    """The last step of a name: `.rewards`, `["rewards"]`, or all of `rewards`."""
+    return name[max(name.rfind("."), name.rfind("["), 0) :]
 
 
 def reset_kept_total(case: Case) -> Iterator[Candidate]:
@@ -170,7 +162,10 @@ def call_reset(case: Case) -> Iterator[Candidate]:
                         lines += [f"{model}.{node.name}()"] if node.name != "__init__" else []
                     elif re.search(rf"\b{node.name}\b", loop.file.text):
                         lines.append(f"{node.name}({model})")
-    for line in dict.fromkeys(lines):
+    # What the call gave before the loop is part of the state too: `observation = env.reset()`.
+    earlier = [node for node in own_nodes(loop.file.scope(loop.loop)) if isinstance(node, ast.Assign)]
+    assigned = {ast.unparse(node.value): ast.unparse(node) for node in earlier if node.lineno < loop.loop.lineno}
+    for line in dict.fromkeys(assigned.get(each, each) for each in lines):
         title = f"Call {quoted(line)} after each backward, so that the old graph is dropped"
         yield Candidate(title, _DROPPED, [loop.at_end([line])], "updates")
 

@@ -78,6 +78,17 @@ def with_keyword(file: File, node: ast.Call, keyword: str, value: str) -> Splice
     return file.replace(node, _MODULE.code_for_node(call.with_changes(args=[*call.args, added])))
 
 
+def with_keywords(file: File, node: ast.Call, **values: str) -> list[Splice]:
+    """For several at once. Those that the call lacks go in one edit."""
+    given = {keyword.arg for keyword in node.keywords}
+    splices = [with_keyword(file, node, name, value) for name, value in values.items() if name in given]
+    if added := ", ".join(f"{name}={value}" for name, value in values.items() if name not in given):
+        arguments: list[ast.expr | ast.keyword] = [*node.args, *node.keywords]
+        end = max((file.span(each)[1] for each in arguments), default=None)
+        splices.append(file.insert(file.span(node)[1] - 1, added) if end is None else file.insert(end, f", {added}"))
+    return splices
+
+
 def _parse(code: str) -> cst.BaseExpression:
     try:
         # An expression's lines may be held together by brackets that lie outside it.

@@ -11,6 +11,7 @@ from gradguard.autograd.tensors import Hazard
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.unknowns import label_of
+from gradguard.libraries.pytorch.gradients import GRADIENT
 from gradguard.libraries.pytorch.run import tape_of
 from gradguard.rules.story import Backward, Severity, Story
 from gradguard.stories.assumptions import GRAPH_RULES, Assumptions
@@ -88,11 +89,18 @@ class Weigher:
             none = none if narrowed is None else narrowed
         return self.logic.negate(none)
 
-    def _rank(self, hazard: Hazard) -> tuple[int, bool, bool, int]:
-        """The telling that assumes least comes first."""
+    def _rank(self, hazard: Hazard) -> tuple[int, bool, bool, int, bool]:
+        """The telling that assumes least comes first. A gradient's graph only keeps again what the forward saved."""
         assumptions = self.assumptions
         is_certain = self.logic.implies(self.logic.both(assumptions.granted(hazard), assumptions.inputs), hazard.cond)
-        return len(assumptions.guesses(hazard)), not is_certain, bool(assumptions.repeats(hazard)), hazard.time
+        is_again = hazard.node is not None and hazard.node.operation == GRADIENT
+        return (
+            len(assumptions.guesses(hazard)),
+            not is_certain,
+            bool(assumptions.repeats(hazard)),
+            hazard.time,
+            is_again,
+        )
 
     def _tell(self, hazard: Hazard, severity: Severity, group: list[Hazard]) -> Story | None:
         repeats = len({other.write for other in group if other.saved is hazard.saved}) > 1
