@@ -108,9 +108,10 @@ def steps_in_own_loop(case: Case) -> Iterator[Candidate]:
     file, header = loop.file, shaped(loop.loop, ast.For)
     require(loop.backward in header.body and not header.orelse)
     steps = steps_after(case, file, header.body, header.body.index(loop.backward))
-    moving = [header.body[index] for index in steps]
+    # Whatever follows the step, such as a scheduler's, may rely on it.
+    moving = header.body[need(min(steps, default=None)) :]
     varying = binds(ast.Expr(header.target))
-    require(moving and all(reads(node) & binds(header) and reads(node) & binds(header) <= varying for node in moving))
+    require(reads(moving[0]) & varying and all(reads(node) & binds(header) <= varying | binds(node) for node in moving))
     _, call = case.call(need(case.story.backward).spot)
     require(method(call) == "backward" and file.holds(loop.backward, need(case.story.backward).spot.place))
     # With `inputs=`, no loss adds to the gradients that another optimizer is still to use.
@@ -119,7 +120,8 @@ def steps_in_own_loop(case: Case) -> Iterator[Candidate]:
     )
     splices = [*limited, *map(file.remove, moving), file.below(header, _own_loop(file, header, moving))]
     # Two optimizers may share weights, whose first gradient the second would clear.
-    if zeroing := [node for node in header.body[: header.body.index(loop.backward)] if _zeroed(node)]:
+    earlier = header.body[: header.body.index(loop.backward)]
+    if zeroing := [node for node in earlier if _zeroed(node).intersection(steps.values())]:
         require(all(reads(node) & binds(header) <= varying for node in zeroing))
         splices += [*map(file.remove, zeroing), file.before(header, _own_loop(file, header, zeroing))]
     effect = "Every loss is measured at the old weights, and each trains only its own optimizer's parameters."

@@ -134,10 +134,10 @@ def _for_old_graph(case: Case) -> list[Family]:
             *afresh,
             ordering.retain_until_step,
             ordering.step_after_loop,
-            ordering.steps_in_own_loop,
             carried.detach_as_input,
             carried.detach_where_used,
             ordering.limit_backward,
+            ordering.steps_in_own_loop,
         ]
     cuts: list[Family] = [resets.reset_total, forwards.detach_foreign, forwards.detach_at_frontier, forwards.head_again]
     # For backwards that do not stand in one block: a closure's, a training step's, or those of two calls.
