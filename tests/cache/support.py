@@ -56,6 +56,20 @@ for _ in range(parser.parse_args().rounds):
 """
 LOSS = "import torch\n\ndef smooth(x):\n    y = torch.sigmoid(x)\n    y += 1\n    return y\n"
 SAVING, HARMLESS = (f"import torch\n\ndef gate(x):\n    return {it}\n" for it in ("x.sigmoid()", "x + 1"))
+WRAPPER = """\
+from torch import nn
+
+class Wrapper(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, x):
+        out = self.inner(x)
+        out += x
+        return out
+"""
+STUB = "from torch import nn\nclass Wrapper:\n    def __init__(self, inner: nn.{}): ...\n"
 CELLS = [
     "import torch\nfrom gates import gate",
     "y = gate(torch.ones(2, requires_grad=True))",
@@ -81,6 +95,9 @@ VERSIONS = {
     "lib/keep.txt": [""],
     "transforms/losses.py": [LOSS, LOSS.replace("y += 1", "y = y + 1")],
     "transforms/__init__.py": [None, ""],
+    "wrapper.py": [WRAPPER],
+    "wrapper.pyi": [None, STUB.format("Tanh"), STUB.format("Identity")],
+    "zoo.py": [None, "from torch import nn\nimport wrapper\nZOO = [lambda: wrapper.Wrapper(nn.Sigmoid())]\n"],
     "second.py": [None, "import torch\nfrom layers import Block\nBlock(True)(torch.ones(4)).sum().backward()\n"],
     ".gitignore": [None, "second.py\n"],
     "demo.ipynb": [notebook(*CELLS), notebook(markdown("A title"), *CELLS), notebook("\n".join(CELLS))],

@@ -146,7 +146,7 @@ def test_output_is_the_same_for_any_number_of_jobs(folder):
     assert one.stdout.count("error[saved-modified]") == 20
     assert one.stderr.startswith("Findings: 21\n       20  saved-modified\n        1  invalid-syntax\n")
     assert re.search(r"Entry points analysed: \d\d\nBudgets hit: 0\nInternal errors: 0\nUnknown values: ", one.stderr)
-    assert "a module that was not found" in one.stderr
+    assert "the package `absent`, which is not installed" in one.stderr
 
 
 def test_version_and_usage(folder):

@@ -55,7 +55,8 @@ async def test_a_click_gives_the_reasons_and_leads_to_them(start, tmp_path):
     editor = await start(tmp_path)
     train = editor.open(*write(tmp_path, {"train.py": UNKNOWN}))
     [lens] = await lenses(editor, train)
-    assert lens.command.title.startswith("gradguard · partly followed: “net”")
+    assert lens.command.title.startswith("gradguard · partly followed: its graph goes through a call of “net”")
+    assert lens.command.title.endswith("which is not installed")
     assert "(line 5)" in await click(editor, lens, "Go to line 5")
     await editor.until(lambda: editor.client.shown_documents)
     assert editor.client.shown_documents[0].uri == train.uri

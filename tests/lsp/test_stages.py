@@ -79,3 +79,13 @@ async def test_what_a_launch_has_overruled_does_not_flash_again(start, tmp_path)
 async def test_a_quick_check_speaks_once(start, tmp_path):
     editor, model = await opened(start, tmp_path, TRAIN.replace("Gate(), " * 149, ""))
     assert await stages(editor, model, "gate = gate + x", "gate += x") == [[("gate += x", ERROR)]]
+
+
+async def test_what_jedi_adds_comes_in_a_pause_and_stays_while_typing(start, tmp_path):
+    text = MODEL.replace("torch.sigmoid(", "squash(").replace("x):", "x, squash: nn.Sigmoid):")
+    editor = await start(tmp_path)
+    model = editor.open(*write(tmp_path, {"model.py": text.replace("gate = gate + x", "gate += x")}))
+    await editor.squiggles(model, 1)
+    assert [len(each.diagnostics) for each in editor.published if each.uri == model.uri][0] == 0
+    shown = await stages(editor, model, "gate += x", "gate += 2 * x")
+    assert set(map(tuple, shown)) == {(("gate += 2 * x", WARNING),)}

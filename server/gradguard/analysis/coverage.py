@@ -33,11 +33,15 @@ def _coverage(plan: Plan, place: Place, seen: list[tuple[Outcome, Followed]]) ->
         return Coverage(place, "not-reached", reasons=tuple(unreached(plan, place))[:_MOST_REASONS], script=script)
     whole = [(outcome, followed) for outcome, followed in seen if not followed.gaps]
     best = whole or seen
+    gaps = [gap for _, followed in best for gap in followed.gaps]
+    # A missing package or an unreadable file is the likeliest cause, and one that the user can mend.
+    causes = [gap for gap in best[0][0].losses if gap.kind in ("lost", "limit")] if gaps else []
+    causes.sort(key=lambda gap: "install" not in gap.reason)
     return Coverage(
         place,
         "followed" if whole else "partly",
         tuple(dict.fromkeys(launch_text(outcome.entry) for outcome, _ in best)),
         tuple(dict.fromkeys(model for _, followed in best for model in followed.models)),
-        tuple(dict.fromkeys(gap for _, followed in best for gap in followed.gaps))[:_MOST_REASONS],
+        tuple(dict.fromkeys([*gaps[: _MOST_REASONS - 1], *causes[:1], *gaps]))[:_MOST_REASONS],
         best[0][0].entry.path,
     )

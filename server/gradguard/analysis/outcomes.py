@@ -96,6 +96,8 @@ def outcome_of(files: Files, execution: Execution) -> Outcome:
         text = command_text(entry.path, entry.arguments, entry.folder or entry.path.parent)
         complaints = (f"the launch `{text}`: {it}" for it in invocation_of(execution.start.m).complaints)
         outcome.run = replace(outcome.run, complaints=tuple(complaints))
+    if not entry.is_guessed:
+        outcome.run = replace(outcome.run, malformed=tuple(invocation_of(execution.start.m).malformed))
     try:
         _fill(outcome, execution.start)
     except Exception:

@@ -26,6 +26,7 @@ class Run:
     unknowns: Counter[str] = field(default_factory=Counter, compare=False)  # by reason
     gaps: Counter[str] = field(default_factory=Counter, compare=False)  # by kind
     complaints: tuple[str, ...] = ()  # what is wrong with a launch of the user's
+    malformed: tuple[str, ...] = ()  # and with the configuration files of one that was not guessed
 
 
 @dataclass(frozen=True)

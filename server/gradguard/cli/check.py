@@ -162,7 +162,7 @@ class _Command:
         sys.stdout.flush()
         for path, cause in sorted((outcome.refused | outcome.unfixed).items()):
             complain(f"{short_path(path)}: {cause}")
-        for complaint in dict.fromkeys(it for run in outcome.runs.values() for it in run.complaints):
+        for complaint in dict.fromkeys(it for run in outcome.runs.values() for it in (*run.complaints, *run.malformed)):
             complain(complaint)
         if self.args.statistics:
             print(summary.statistics(outcome), file=sys.stderr)

@@ -44,6 +44,7 @@ def main(args: argparse.Namespace) -> int:
         return COULD_NOT_RUN
     if args.format == "json":
         listed = [reasons.as_data(workspace, reason, place) for reason in answer.reasons]
+        listed = [reason | {"kind": "finding"} for reason in listed] if answer.verdict == "fails" else listed
         print(json.dumps({"verdict": answer.verdict, "reasons": listed}, indent=2))
     else:
         print(f"{reasons.where(workspace, place)} {_HEADINGS[answer.verdict]}{':' if answer.reasons else '.'}")

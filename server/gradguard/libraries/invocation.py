@@ -37,6 +37,7 @@ class Invocation:
     folder: Path  # the working directory
     alternatives: list[Alternative] = field(default_factory=list)
     complaints: list[str] = field(default_factory=list)  # what the script's parser would have refused
+    malformed: list[str] = field(default_factory=list)  # what is wrong with the files that it read
     search_path: list[Path] = field(default_factory=list)  # the folders that it adds to `sys.path`
     spellings: dict[str, Spelling] = field(default_factory=dict)  # of the options that take any value
     texts: dict[str, str] = field(default_factory=dict)  # the values of those that may name a file

@@ -24,7 +24,7 @@ from gradguard.source.text import SourceError
 COMMAND = "gradguard.coverage"
 ADD_LAUNCH = "Add a Launch"
 STATUSES = {"followed": "followed", "partly": "partly followed", "not-reached": "not reached"}
-LONGEST_TITLE = 110
+LONGEST_TITLE = 130
 MOST_NAMED = 3
 
 
@@ -52,9 +52,15 @@ def _title(backward: Coverage) -> str:
         count = len(backward.launches)
         detail = ", ".join([*_first(backward.models), f"{count} launch{'' if count == 1 else 'es'}"])
     else:
-        detail = quoted(backward.reasons[0].reason) if backward.reasons else ""
+        detail = quoted(_brief(backward.reasons[0].reason)) if backward.reasons else ""
     title = ": ".join(filter(None, [f"gradguard · {STATUSES[backward.status]}", detail]))
     return textwrap.shorten(title, LONGEST_TITLE, placeholder=" ...")
+
+
+def _brief(reason: str) -> str:
+    """Of a chain of calls, the first and its cause."""
+    first, *rest = reason.split(", from ")
+    return ", from ".join([first, *rest[-1:]])
 
 
 async def _offer(ls: Session, backward: Coverage, places: Places) -> None:

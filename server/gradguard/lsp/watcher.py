@@ -16,7 +16,7 @@ from gradguard.source.discovery import SUFFIXES
 SETTINGS_FILES = ("pyproject.toml", ".gitignore")
 # Configurations, and the files that hold command lines.
 DATA_SUFFIXES = (
-    *("yaml", "yml", "json", "toml", "ini", "cfg", "conf"),
+    *("yaml", "yml", "json", "toml", "ini", "cfg", "conf", "pyi"),
     *("sh", "bash", "slurm", "sbatch", "mk", "md", "rst"),
 )
 DATA_NAMES = ("[Mm]akefile", "GNUmakefile", "README*", "[Rr]eadme*")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.values import Value
+from gradguard.libraries.invocation import invocation_of
 from gradguard.libraries.python.constants import text_of
 from gradguard.libraries.python.files import Contents, read_file, shown
 from gradguard.limits import LIMITS
@@ -90,7 +91,12 @@ def parse(m: Machine, text: str, format: Format, name: str = "a text") -> Any:
 
 def load_path(m: Machine, path: Value, format: Format) -> Any:
     file = read_file(m, path, format.suffixes)
-    return parse(m, file.text, format, f"`{shown(m, file.path)}`") if file else UNREAD
+    if file is None:
+        return UNREAD
+    name = f"`{shown(m, file.path)}`"
+    if isinstance(error := _parsed(file.text, format), Unreadable) and not error.is_limit:
+        invocation_of(m).malformed.append(f"{name} {error.reason}")
+    return parse(m, file.text, format, name)
 
 
 def load(m: Machine, source: Value, format: Format) -> Any:

@@ -11,6 +11,7 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.values import NONE, Args, Const, Native, Series, Value
+from gradguard.libraries.invocation import invocation_of
 from gradguard.libraries.python.constants import NotConstant, text_of, to_data, to_value
 from gradguard.libraries.python.files import Contents, read_file, shown
 from gradguard.libraries.shelves import Shelf, foreign
@@ -107,7 +108,8 @@ class _View(Value):
             try:
                 self.real.read_string(text or "")
             except (configparser.Error, AttributeError) as error:
-                m.gap("lost", f"{where} is not valid INI: {' '.join(str(error).split())}")
+                m.gap("lost", reason := f"{where} is not valid INI: {' '.join(str(error).split())}")
+                invocation_of(m).malformed.append(reason)
                 self.is_whole = False
         return foreign()
 
