@@ -86,6 +86,6 @@ async def test_what_jedi_adds_comes_in_a_pause_and_stays_while_typing(start, tmp
     editor = await start(tmp_path)
     model = editor.open(*write(tmp_path, {"model.py": text.replace("gate = gate + x", "gate += x")}))
     await editor.squiggles(model, 1)
-    assert [len(each.diagnostics) for each in editor.published if each.uri == model.uri][0] == 0
+    assert not next(each.diagnostics for each in editor.published if each.uri == model.uri)
     shown = await stages(editor, model, "gate += x", "gate += 2 * x")
     assert set(map(tuple, shown)) == {(("gate += 2 * x", WARNING),)}
