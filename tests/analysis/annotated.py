@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 FOLDER = Path(__file__).parent / "programs"
 SEVERITIES = ("error", "warning", "information")
-ROLES = ("saved", "alias", "carried", "write", "backward", "freed")
+ROLES = ("saved", "alias", "carried", "write", "backward", "freed", "cause", "use")
 _MARKS = re.compile(rf"  # ((?:{'|'.join((*SEVERITIES, *ROLES, 'twin'))})\b.*)")
 
 

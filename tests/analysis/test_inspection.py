@@ -2,6 +2,7 @@
 
 import pytest
 from gradguard.analysis.entries import Start
+from gradguard.rules.insight import insight_hover
 
 from tests.analysis.support import line_of, program, project, squiggles
 
@@ -217,3 +218,39 @@ def test_a_write_to_the_base_of_a_chunk_that_is_used_later_is_not_safe(tmp_path)
     workspace, line = project(tmp_path, {"main.py": script}), line_of(script, "backward")
     before, after = (workspace.inspect(tmp_path / "main.py", at, 1) for at in (line - 1, line + 1))
     assert (before.danger.rule, after.danger) == ("forbidden-view", None)
+
+
+ADVERSARIES = program("""
+    maker, judge = torch.nn.Linear(2, 4), torch.nn.Linear(4, 1)
+    makers, judges = torch.optim.Adam(maker.parameters()), torch.optim.Adam(judge.parameters())
+    for step in range(20):
+        fake = maker(torch.randn(2))
+        judged = judge(fake.detach()).sum()
+        judges.zero_grad()
+        judged.backward()
+        judges.step()
+        size = fake.norm().detach()
+        fooled = -judge(fake).sum()
+        total = fooled + size
+        makers.zero_grad()
+        total.backward()
+        makers.step()
+""")
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("judged", "**`judged` trains `judge`** through"),
+        ("total", "**`total` trains `maker`** through"),
+        ("total", "It also gives `judge` a gradient, which no step uses."),
+        ("fooled", "**The term `fooled` trains `maker`**"),
+        ("size", "**The term `size` trains nothing**"),
+        ("fake", None),
+    ],
+)
+def test_the_hover_of_a_loss_says_what_it_trains(tmp_path, name, words):
+    workspace = project(tmp_path, {"main.py": ADVERSARIES})
+    insight = workspace.inspect(tmp_path / "main.py", line_of(ADVERSARIES, f"{name} ="), 5)
+    hover = insight_hover(insight, lambda place: ("", ""))
+    assert words in hover if words else "trains" not in hover

@@ -8,6 +8,7 @@ import torch
 from gradguard.cli import main
 from gradguard.explain.frames import read_frames
 from gradguard.explain.message import layers_of
+from gradguard.rules import RULES
 
 from tests.cli.support import notebook
 
@@ -126,3 +127,24 @@ def test_the_result_of_a_sigmoid_rules_out_a_step(explain):
 def test_a_tensor_without_a_node_may_be_a_buffer_under_ddp(explain):
     assert "broadcast_buffers=False" in explain(error(None))
     assert "broadcast_buffers" not in explain(error("ReluBackward0"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "line"), [("cut-graph", 5), ("non-leaf", 3), ("unused-input", 5), ("lost-gradient", 7)]
+)
+@pytest.mark.filterwarnings("ignore:Converting a tensor")
+def test_an_error_about_a_missing_gradient_leads_to_its_cause(explain, rule, line):
+    with pytest.raises((RuntimeError, ValueError)) as raised:
+        exec(RULES[rule].faulty, {})
+    answer = explain(f"{raised.typename}: {raised.value}", {"main.py": RULES[rule].faulty})
+    assert suspects(answer) == [f"main.py:{line}"]
+    assert f"gradguard explain {rule}" in answer
+
+
+def test_a_cut_that_no_script_reaches_is_found_in_the_text(explain):
+    helper = "def fit(net, x):\n    shown = x.detach()\n    picked = net(x).argmax(1)\n    picked.sum().backward()\n"
+    log = (
+        'File "fit.py", line 4, in fit\n    picked.sum().backward()\n'
+        "RuntimeError: element 0 of tensors does not require grad and does not have a grad_fn"
+    )
+    assert suspects(explain(log, {"fit.py": helper})) == ["fit.py:3"]

@@ -59,7 +59,10 @@ RULE = Rule(
     summary="a step does not get the gradient that was computed for it, or gets old ones too",
     explanation="""\
 Backward adds to each leaf's `.grad`, and a step applies whatever is there to the tensors that the optimizer was given
-when it was built. PyTorch checks none of this. It goes wrong when:
+when it was built. PyTorch checks only that it is given some. A model gives none if all its
+layers are in plain lists.
+
+It goes wrong silently when:
 
 - `zero_grad()` comes between the backward and the step;
 - `zero_grad()` runs in every pass, and the step only in every nth;

@@ -8,7 +8,7 @@ from gradguard.rules.words import Words
 # Why, and the note on that line.
 _REASONS = {
     "view": (
-        "it is a view that {cause} makes, and the output was not computed from that view",
+        "{cause} makes a new view, and the output was not computed from that",
         "the view is made here",
     ),
     "flagged": ("{cause} asks for its gradient only after the output was computed", "it needs grad only from here"),

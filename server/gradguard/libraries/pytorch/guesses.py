@@ -12,7 +12,7 @@ from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Slice, Value
 from gradguard.libraries import priors
-from gradguard.libraries.pytorch.lineages import foreign_result
+from gradguard.libraries.pytorch.lineages import foreign_result, stored_in
 from gradguard.libraries.pytorch.modules import is_module
 from gradguard.libraries.pytorch.networks import call_network, network_attribute, network_behind
 from gradguard.libraries.pytorch.optimizers import OPTIMIZER
@@ -79,6 +79,8 @@ def _shows_tensor(value: Unknown, name: str) -> bool:
 
 def recognise(m: Machine, value: Unknown, use: Value | str, stored: Value | None) -> Value | None:
     if value.plain:
+        if stored is not None:
+            stored_in(m, value, stored)
         return None
     if isinstance(use, str):
         return promote(m, value) if use in ("requires_grad", "grad") else None

@@ -53,6 +53,12 @@ def taken_out(m: Machine, value: U, operation: str, links: list[Link]) -> U:
     return value
 
 
+def stored_in(m: Machine, array: Unknown, value: Value) -> None:
+    """`array[i] = value`"""
+    if tape_of(m).keeps_lineage and (links := number_links(m, value, "numpy")):
+        taken_out(m, array, "__setitem__", number_links(m, array) + links)
+
+
 def arithmetic(m: Machine, operator: str, left: Value, right: Value | None) -> Value | None:
     """On numbers that were taken out of tensors. None leaves it to the interpreter."""
     sides = [left] if right is None else [left, right]
@@ -82,6 +88,8 @@ def foreign_result(m: Machine, made: U, callee: Unknown, given: Iterable[Value])
         return made
     links = number_links(m, callee)
     for value in given:
+        if isinstance(value, Const):
+            continue
         held = tensors_in(m, value, 2)
         links += number_links(m, value) + [NOT_KNOWN if it.node else it for it in links_to(held)]
     return taken_out(m, made, callee.label, links)
@@ -92,23 +100,30 @@ def call_links(m: Machine, name: str, call: Call, grad_from: tuple[str, ...], di
     if name.endswith("_like") or name.startswith("new_"):  # these read only sizes and the dtype
         return number_links(m, call.values.get("data"), "copy")
     links = [NOT_KNOWN] if call.spread else []
-    for slot in dict.fromkeys([*grad_from, *call.values]):
-        value = call.values.get(slot)
-        if slot in grad_from:
-            operand = call.operand(slot)
-            own = links_to(operand, "discrete" if not differentiable else "flat" if name in FLAT else None)
-            if not isinstance(value, TensorValue):
-                own += number_links(m, value) or _unseen(call, slot, operand)
-        elif slot == "out" or isinstance(value, Const):
-            continue
-        else:
+    cut: Cut | None = "discrete" if not differentiable else "flat" if name in FLAT else None
+    for slot in grad_from:
+        value, operand = call.values.get(slot), call.operand(slot)
+        own = links_to(operand, cut)
+        if value is not None and type(value) not in (TensorValue, Const):
+            own += number_links(m, value) or _unseen(call, slot, operand)
+        links += _as_targets(own) if slot == "target" else own
+    for slot, value in call.values.items():
+        if type(value) is not Const and slot not in grad_from and slot != "out":
             own = number_links(m, value, "discrete")
-        links += [link._replace(is_target=True) for link in own] if slot == "target" else own
+            links += _as_targets(own) if slot == "target" else own
     return links
+
+
+def _as_targets(links: list[Link]) -> list[Link]:
+    return [link._replace(is_target=True) for link in links]
 
 
 def _unseen(call: Call, slot: str, operand: Operand) -> list[Link]:
     """An argument that must hold tensors, and that shows none."""
     value = call.values.get(slot)
     is_lost = isinstance(value, Unknown) and not operand and call.needs_tensor(slot)
-    return [NOT_KNOWN] if is_lost or (isinstance(value, Sequence) and not value.exact and not operand) else []
+    return (
+        [NOT_KNOWN]
+        if is_lost or (isinstance(value, Sequence) and not operand and (call.needs_tensor(slot) or not value.exact))
+        else []
+    )

@@ -64,17 +64,26 @@ class Course:
         return is_whole and not self.skips(BACKWARDS - {"grad"})
 
     def _skips(self, names: frozenset[str]) -> bool:
-        """Whether the project's code that was loaded speaks of one of these attributes in a line that did not run."""
-        for module in self.m.modules.values():
-            if not isinstance(module, Module) or module.outline.origin != "project":
+        """Whether the project's code that was loaded speaks of one of these attributes in a line that did not run.
+
+        A function that nothing names cannot be the code that was missed.
+        """
+        modules = (it for it in self.m.modules.values() if isinstance(it, Module))
+        outlines = [it.outline for it in modules if it.outline.origin == "project"]
+        tops = [(outline, top) for outline in outlines for top in outline.tree.body]
+        for outline, top in tops:
+            if not any(name in outline.text_of(top) for name in names) or not self._skips_in(top, names):
                 continue
-            for statement in ast.walk(module.outline.tree):
-                is_simple = isinstance(statement, ast.stmt) and not hasattr(statement, "body")
-                if is_simple and statement not in self.m.executed:
-                    attributes = (node.attr for node in ast.walk(statement) if isinstance(node, ast.Attribute))
-                    if not names.isdisjoint(attributes):
-                        return True
+            if not isinstance(top, ast.FunctionDef) or top.decorator_list or top in self.m.visited:
+                return True
+            if any(top.name in it.text_of(other) for it, other in tops if other is not top):
+                return True
         return False
+
+    def _skips_in(self, top: ast.stmt, names: frozenset[str]) -> bool:
+        simple = (it for it in ast.walk(top) if isinstance(it, ast.stmt) and not hasattr(it, "body"))
+        skipped = (node for statement in simple if statement not in self.m.executed for node in ast.walk(statement))
+        return any(isinstance(node, ast.Attribute) and node.attr in names for node in skipped)
 
     @cached_property
     def handed_out(self) -> set[Tensor]:
@@ -219,6 +228,19 @@ def severity_over(sites: Iterable[Site], since: int = 0) -> Severity:
     """Of what grows with each of these runs of a line, counting the skipped passes of the loops that began `since`."""
     count = sum(prod(it.weight for it in passes(site) if it.started >= since) for site in sites)
     return "warning" if count >= LIMITS.many_steps else "information"
+
+
+def enclosing(site: Site) -> Iterator[ast.AST]:
+    """The syntax that spans its line, in the function or module that it runs in."""
+    line, function = getattr(site.node, "lineno", 0), site.frame.function
+    pending: list[ast.AST] = [function.node if function else site.frame.module.outline.tree]
+    for node in pending:
+        yield node
+        pending += (
+            it
+            for it in ast.iter_child_nodes(node)
+            if getattr(it, "lineno", line) <= line <= getattr(it, "end_lineno", line)
+        )
 
 
 def call_path(site: Site | None) -> tuple[ast.AST, ...]:

@@ -33,7 +33,7 @@ def refused(course: Course) -> Iterator[Story]:
                 continue
             stepped = course.stepped_after(backward).keys()
             cuts = _cuts(course, backward.losses, stepped, site) or _cuts(course, backward.losses, None, site)
-            if any(_may_be_undone(course, cut) for cut in cuts) or (not cuts and course.skips(FLAGS)):
+            if any(_may_be_undone(course, cut) for cut in cuts) or (not cuts and _may_come_from_elsewhere(course)):
                 break
             if verdict := course.raising(site, backward is backwards[0]):
                 leaves = course.leaves_behind(cuts[0].link.node) if cuts else ()
@@ -186,6 +186,11 @@ def _may_be_undone(course: Course, cut: Severance) -> bool:
     if cut.kind != "frozen":
         return False
     return course.may_be_unfrozen(course.leaves_behind(cut.link.node))
+
+
+def _may_come_from_elsewhere(course: Course) -> bool:
+    """Code that did not run, or was not followed, may flag a tensor or add a term."""
+    return course.skips(FLAGS) or any(tensor.base.needs for tensor in course.handed_out)
 
 
 def _place(cut: Severance) -> Site:

@@ -31,26 +31,26 @@ class _Kept(NamedTuple):
 
 
 def stories(course: Course) -> Iterator[Story]:
-    leaks = _Leaks(course)
-    stores = (it for it in course.networks.bindings if it.site.loop_pass and (_sums(it) or _collects(it)))
-    for bindings in grouped((call_path(binding.site), binding) for binding in stores).values():
-        kept = [it for binding in bindings for it in _kept_by(binding)]
+    leaks, sums = _Leaks(course), cache(_sums)
+    looped = (it for it in course.networks.bindings if it.site.loop_pass)
+    stores = (it for it in looped if (sums(it.site.node, it.target) or _collects(it)) and _tensors(it.value))
+    lines = grouped(((call_path(it.site), sums(it.site.node, it.target)), it) for it in stores)
+    for (_, is_sum), bindings in lines.items():
+        kept = [it for binding in bindings for it in _kept_by(binding, is_sum)] if len(bindings) > 1 else []
         if len(kept) > 1:
-            yield from leaks.of(kept, _sums(bindings[0]))
+            yield from leaks.of(kept, is_sum)
 
 
-def _sums(binding: Binding) -> bool:
-    statement = binding.site.node
+def _sums(statement: ast.AST, target: ast.AST | None) -> bool:
     if isinstance(statement, ast.AugAssign):
-        return isinstance(statement.op, (ast.Add, ast.Sub)) and binding.target is statement.target
-    if not (isinstance(statement, ast.Assign) and binding.target):
+        return isinstance(statement.op, (ast.Add, ast.Sub)) and target is statement.target
+    if not (isinstance(statement, ast.Assign) and target):
         return False
     adds = isinstance(statement.value, ast.BinOp) and isinstance(statement.value.op, ast.Add)
-    if not (adds or label_of(statement.value) == "cat") or not _tensors(binding.value):
+    if not (adds or label_of(statement.value) == "cat"):
         return False
-    name = ast.unparse(binding.target)
-    parts = (node for node in ast.walk(statement.value) if isinstance(node, type(binding.target)))
-    return any(ast.unparse(node) == name for node in parts)
+    name = ast.unparse(target)
+    return any(isinstance(node, type(target)) and ast.unparse(node) == name for node in ast.walk(statement.value))
 
 
 def _collects(binding: Binding) -> bool:
@@ -69,12 +69,12 @@ def _tensors(value: Value, depth: int = 1) -> list[TensorValue]:
     return found
 
 
-def _kept_by(binding: Binding) -> Iterator[_Kept]:
+def _kept_by(binding: Binding, is_sum: bool) -> Iterator[_Kept]:
     site = binding.site
-    for tensor in _tensors(binding.value, 0 if _sums(binding) else 1):
+    for tensor in _tensors(binding.value, 0 if is_sum else 1):
         if tensor.base.node is None or tensor.base.lineage is None:
             continue
-        if not _sums(binding):
+        if not is_sum:
             yield _Kept(site, tensor, [tensor.base.node])
             continue
         inside, own = set(ast.walk(site.node)), []
@@ -134,7 +134,7 @@ class _Leaks:
     @cached_property
     def _holders(self) -> dict[TensorValue, list[Value]]:
         """The containers that are not bounded."""
-        values = contents(binding.value for binding in self.course.networks.bindings)
+        values = contents({it.value for it in self.course.networks.bindings if not isinstance(it.value, TensorValue)})
         containers = (it for it in values if isinstance(it, (Sequence, Mapping)) and not getattr(it, "limit", None))
         return grouped((tensor, container) for container in containers for tensor in _tensors(container, 2))
 
@@ -162,6 +162,10 @@ class _Leaks:
         weights = [frozenset().union(*map(course.leaves_behind, it.nodes)) for it in (first, second)]
         is_apart = self._graph_of(first.nodes).isdisjoint(self._graph_of(second.nodes))
         is_long = any(it.loop is step.loop and it.weight > 1 for it in passes(second.site))
+        # A count, as of classes or of samples, belongs to one forward pass.
+        counted = getattr(step.loop, "iter", None)
+        if isinstance(counted, ast.Call) and label_of(counted) == "range" and len(counted.args) == 1:
+            return False
         return is_long and is_apart and any(leaf.relation == "parameter" for leaf in weights[0] & weights[1])
 
     def _is_used(self, kept: list[_Kept], step: Pass, is_sum: bool) -> bool:

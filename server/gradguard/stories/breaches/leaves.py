@@ -13,7 +13,7 @@ from gradguard.interpreter.objects import Instance
 from gradguard.libraries.pytorch.run import run_of
 from gradguard.libraries.pytorch.tensors import TensorValue
 from gradguard.rules.story import Assumption, Breach, Severity, Story
-from gradguard.stories.breaches.course import Course
+from gradguard.stories.breaches.course import Course, enclosing
 from gradguard.stories.breaches.networks import members, modules_in
 from gradguard.stories.spots import spot_of, users_site
 
@@ -65,8 +65,7 @@ def _empty_readings(course: Course) -> Iterator[tuple[Reading, str]]:
 
 
 def _use(site: Site) -> Literal["tested", "computed", "passed"]:
-    nodes = ast.walk(site.frame.module.outline.tree)
-    parent = next((node for node in nodes if site.node in ast.iter_child_nodes(node)), None)
+    parent = next((node for node in enclosing(site) if site.node in ast.iter_child_nodes(node)), None)
     negates = isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.Not)
     if negates or isinstance(parent, (ast.Compare, ast.BoolOp, ast.If, ast.IfExp, ast.Assert)):
         return "tested"
@@ -87,7 +86,7 @@ def _made_from(tensor: Tensor) -> Tensor | None:
 
 def _unregistered(course: Course) -> Iterator[Story]:
     """`self.scale = nn.Parameter(...).to(device)` is no parameter, so `parameters()` leaves it out."""
-    for listing in course.ledger.listings:
+    for listing in {listing.leaves: listing for listing in reversed(course.ledger.listings)}.values():
         update = next((it for it in course.updates if any(leaf in listing.leaves for _, leaf in it.owned)), None)
         if update is None or not isinstance(listing.module, Instance):
             continue

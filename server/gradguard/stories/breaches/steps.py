@@ -11,7 +11,7 @@ from gradguard.autograd.tensors import Backward, Tensor
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.frames import Site
 from gradguard.rules.story import Breach, Severity, Story
-from gradguard.stories.breaches.course import Course, call_path, describe_backward, grouped, severity_over
+from gradguard.stories.breaches.course import Course, call_path, describe_backward, enclosing, grouped, severity_over
 from gradguard.stories.spots import spot_of
 
 RULE = "lost-gradient"
@@ -84,9 +84,7 @@ def _guards(site: Site | None) -> set[ast.If]:
     """The `if` statements around it, and around the calls that lead to it."""
     found: set[ast.If] = set()
     while site is not None:
-        line = getattr(site.node, "lineno", 0)
-        statements = (it for it in ast.walk(site.frame.module.outline.tree) if isinstance(it, ast.If))
-        found.update(it for it in statements if it.lineno <= line <= (it.end_lineno or 0))
+        found.update(it for it in enclosing(site) if isinstance(it, ast.If))
         site = site.frame.called_from
     return found
 
