@@ -117,6 +117,15 @@ class LaunchSearch:
             gone = self._ways_gone()
             self._change_together(outcome, (it for it in outcome.turns if it in untried and it.place not in gone), 1)
 
+    def try_other_models(self) -> None:
+        """What a write to a model's result does hangs on the model, which any other launch may change."""
+        steps = LIMITS.ready_launch_steps
+        while (entries := self.untried_launches()) and (steps := steps - self._dearest()) >= 0:
+            self.run(min(entries, key=_promise))
+
+    def _dearest(self) -> int:
+        return max(outcome.steps for outcome in self.outcomes.values())
+
     def vary(self, steps: int, first: Path, is_wanted: Callable[[Turn], bool] = lambda turn: True) -> None:
         """Change one option at a time, within a budget. Those that the file `first` tests come first."""
         pending = [outcome for outcome in self.outcomes.values() if outcome.entry not in self._combined]
@@ -173,7 +182,9 @@ class LaunchSearch:
     def _ways_on(self, outcome: Outcome) -> Iterator[Entry]:
         entry = outcome.entry
         yield from self._written(entry)
-        yield from (varied(entry, it) for it in outcome.alternatives if it.file or not it.arguments[0].startswith("-"))
+        for it in outcome.alternatives:
+            if it.file or it.is_needed or not it.arguments[0].startswith("-"):
+                yield varied(entry, it)
 
     def _leads(self, goals: list[Goal]) -> Iterator[_Lead]:
         if not goals:

@@ -112,6 +112,8 @@ class Plan:
         if self.launches.outcomes and survey.writes and survey.uses_torch:
             self.launches.pursue(self._goals)
             self.launches.explore(self.path)
+            if any(path == self.path for it in self.launches.outcomes.values() for path, _ in it.lines.on_results):
+                self.launches.try_other_models()
 
     def _launch(self, script: Path) -> None:
         try:

@@ -18,6 +18,7 @@ class Alternative(NamedTuple):
     option: str  # as in `Option.name`
     arguments: tuple[str, ...]  # appended to the command line, they replace the option's value
     file: Path | None = None  # the configuration file that they select
+    is_needed: bool = False  # the option is required, and was not given
 
 
 class Spelling(NamedTuple):

@@ -26,6 +26,7 @@ class Lines:
     latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
     lasting: set[Line] = field(default_factory=set)  # writes to weights, buffers and other state
+    on_results: set[Line] = field(default_factory=set)  # writes, outside any module, to what a module returned
     without_grad: set[Line] = field(default_factory=set)
     lost: set[Line] = field(default_factory=set)  # writes to what is not known
     settled: set[Line] = field(default_factory=set)  # backwards, and writes whose consequences the run has seen
@@ -63,6 +64,8 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
             lines.without_grad.update(at)
         if origin.relation in ("parameter", "buffer") or _is_in_set_up(origin.site):
             lines.lasting.update(at)
+        if write.grad_enabled and _is_in_forward(origin.site) and not _is_in_forward(write.action.site):
+            lines.on_results.update(at)
         if is_contested:
             lines.contested.update(at)
         # A caller may pass the layer whose result was lost.
@@ -82,6 +85,10 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
 def _is_in_set_up(site: Site) -> bool:
     function = site.frame.function
     return function is None or function.name == "__init__"
+
+
+def _is_in_forward(site: Site) -> bool:
+    return site.frame.function is not None and site.frame.function.name == "forward"
 
 
 def _own_lines(statement: ast.stmt) -> range:

@@ -205,7 +205,7 @@ def _offer(m: Machine, parameter: Parameter, spelling: Spelling, value: Value, u
         return
     for choice in parameter.choices:
         if isinstance(choice, Const) and choice.value not in (current, None):
-            invocation.offer(spelling.selecting(choice.value))
+            invocation.offer(spelling.selecting(choice.value)._replace(is_needed=parameter.required and not use))
     if parameter.choices:
         return
     invocation.spellings[parameter.name] = spelling
