@@ -1,0 +1,87 @@
+"""Of any write: it fails, it is safe, or it is not known and there is a reason."""
+
+import pytest
+
+from tests.analysis.support import line_of, program, project, squiggles
+
+TRAINING = """
+    import sys
+    import some_package
+    layer = nn.Linear(4, 4)
+    h = layer(torch.randn(2, 4))
+    {}
+    h.sum().backward()
+"""
+
+
+def answer(root, text, code):
+    return project(root, {"main.py": text}).why(root / "main.py", line_of(text, code))
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict", "reason"),
+    [
+        ("h += 1", "safe", ""),
+        ("h += layer(h)", "fails", "saved"),
+        ("h += torch.load('backbone.pt')(h)", "unknown", "not known"),
+        ("h += some_package.smooth(h)", "unknown", "some_package"),
+        ("count = 3", "no-write", ""),
+    ],
+)
+def test_a_line_gets_one_of_the_answers(tmp_path, line, verdict, reason):
+    given = answer(tmp_path, program(TRAINING.format(line)), line)
+    assert given.verdict == verdict
+    assert reason in " ".join(it.reason for it in given.reasons)
+    assert bool(given.reasons) == bool(reason)
+
+
+@pytest.mark.parametrize("guards", [11, 12, 60])
+def test_any_number_of_guards_leaves_the_finding(tmp_path, guards):
+    skips = "".join(f"    if row[{n}] > row[{n + 1}] or row[{n}] is None:\n        continue\n" for n in range(guards))
+    text = program(
+        "import json\nlayer = nn.Linear(4, 4)\nfor row in json.load(open(input())):\n"
+        f"{skips}    y = layer(torch.randn(2, 4)).sigmoid()\n    y += 1\n    y.sum().backward()\n"
+    )
+    ((_, line, severity, rule),) = squiggles(project(tmp_path, {"main.py": text}), tmp_path / "main.py")
+    assert (line, rule) == (line_of(text, "y += 1"), "saved-modified")
+    assert severity != "information"
+
+
+@pytest.mark.parametrize("count", [1, 4, 9])
+def test_each_of_many_faulty_functions_warns(tmp_path, count):
+    text = program("".join(f"def f{n}(x):\n    y = x.sigmoid()\n    y += 1\n    return y\n" for n in range(count)))
+    found = squiggles(project(tmp_path, {"parts.py": text}), tmp_path / "parts.py")
+    assert [severity for _, _, severity, _ in found] == ["warning"] * count
+
+
+def test_a_script_that_leaves_a_branch_out_does_not_settle_it(tmp_path):
+    model = program("""
+        class Block(nn.Module):
+            def __init__(self, residual=False):
+                super().__init__()
+                self.layer, self.residual = nn.Linear(4, 4), residual
+
+            def forward(self, x):
+                y = self.layer(x).relu()
+                if self.residual:
+                    y += x
+                return y
+    """)
+    script = program("from model import Block\nBlock()(torch.randn(2, 4)).sum().backward()\n")
+    workspace = project(tmp_path, {"model.py": model, "train.py": script})
+    assert squiggles(workspace, tmp_path / "model.py") == [
+        ("model.py", line_of(model, "y += x"), "warning", "saved-modified")
+    ]
+
+
+def test_a_failure_that_the_code_catches_is_no_error(tmp_path):
+    text = program("""
+        y = torch.ones(3, requires_grad=True).sigmoid()
+        y += 1
+        try:
+            y.sum().backward()
+        except RuntimeError:
+            print("as expected")
+    """)
+    found = squiggles(project(tmp_path, {"main.py": text}), tmp_path / "main.py")
+    assert "error" not in [severity for _, _, severity, _ in found]
