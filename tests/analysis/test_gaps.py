@@ -23,7 +23,7 @@ def answer(root, text, code):
     [
         ("h += 1", "safe", ""),
         ("h += layer(h)", "fails", "saved"),
-        ("h += torch.load('backbone.pt')(h)", "unknown", "not known"),
+        ("h += torch.load('backbone.pt')(h)", "unknown", "something unknown"),
         ("h += some_package.smooth(h)", "unknown", "some_package"),
         ("count = 3", "no-write", ""),
     ],

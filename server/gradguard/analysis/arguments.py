@@ -15,6 +15,7 @@ from gradguard.interpreter.sequences import tuple_of
 from gradguard.interpreter.unknowns import label_of
 from gradguard.interpreter.values import NONE, Args, Bound, Const, Value, is_none
 from gradguard.libraries import priors
+from gradguard.libraries.priors import is_scalar_name
 from gradguard.libraries.python.contexts import Managed
 from gradguard.libraries.python.records import DATACLASS_CONSTRUCTOR, Field, declared_fields
 from gradguard.libraries.pytorch.modules import MODULE
@@ -25,7 +26,6 @@ from gradguard.libraries.pytorch.tensors import (
     TensorsInput,
     argument_tensor,
     assume_grad,
-    is_scalar_name,
 )
 from gradguard.limits import LIMITS
 from gradguard.project.uses import Uses, uses_of

@@ -117,11 +117,12 @@ class LaunchSearch:
             gone = self._ways_gone()
             self._change_together(outcome, (it for it in outcome.turns if it in untried and it.place not in gone), 1)
 
-    def try_other_models(self) -> None:
+    def try_other_models(self, path: Path) -> None:
         """What a write to a model's result does hangs on the model, which any other launch may change."""
         steps = LIMITS.ready_launch_steps
         while (entries := self.untried_launches()) and (steps := steps - self._dearest()) >= 0:
             self.run(min(entries, key=_promise))
+        self.vary(steps, path, lambda turn: not turn.skipped_lines)
 
     def _dearest(self) -> int:
         return max(outcome.steps for outcome in self.outcomes.values())

@@ -113,7 +113,7 @@ class Plan:
             self.launches.pursue(self._goals)
             self.launches.explore(self.path)
             if any(path == self.path for it in self.launches.outcomes.values() for path, _ in it.lines.on_results):
-                self.launches.try_other_models()
+                self.launches.try_other_models(self.path)
 
     def _launch(self, script: Path) -> None:
         try:

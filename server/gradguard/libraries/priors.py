@@ -91,6 +91,16 @@ def holds_class(name: str) -> bool:
     ]
 
 
+def is_dtype(name: str) -> bool:
+    return _ends_in(name, _set("dtype type"))
+
+
+def names_configuration_file(option: str) -> bool:
+    """A flag with no default is often tested before its file is opened, so only its name shows what it takes."""
+    name = re.sub("(file|path|name)s?$", "", option)
+    return _ends_in(name, _set("config conf cfg yaml yml"))
+
+
 def is_configuration(name: str) -> bool:
     return _ends_in(name, _set("config cfg conf arg option"))
 
@@ -134,7 +144,7 @@ def is_layer_factory(function: str) -> bool:
 
 
 def is_initialiser(function: str) -> bool:
-    return _has(function, _set("init initialize initialise"))
+    return _has(function, _set("init initialize initialise initializer initialization reinit"))
 
 
 # What a definition is for.

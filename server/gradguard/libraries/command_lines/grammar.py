@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.values import NONE, Const, Option, Value, constant
+from gradguard.libraries import priors
 from gradguard.libraries.invocation import Alternative, Spelling, invocation_of
 from gradguard.libraries.python.blanks import Blank
 from gradguard.libraries.python.constants import text_of
@@ -19,8 +20,6 @@ from gradguard.libraries.python.process import argv, is_placeholder
 
 Convert = Callable[[Machine, Value], Value]
 _NEGATIVE_NUMBER = re.compile(r"-\.?\d")
-# A flag with no default is often tested before its file is opened, so only its name shows what it takes.
-_NAMES_A_CONFIGURATION = re.compile(r"(^|_)(config|conf|cfg|yaml|yml)(_?(file|path|name)s?)?$")
 
 
 @dataclass(eq=False)
@@ -214,7 +213,7 @@ def _offer(m: Machine, parameter: Parameter, spelling: Spelling, value: Value, u
     if isinstance(current, bool):
         if all(constant(switched) is current for switched in parameter.switches.values()):
             _offer_opposite(m, parameter, spelling, current)
-    elif current in (None, "") and not parameter.is_list and _NAMES_A_CONFIGURATION.search(parameter.name):
+    elif current in (None, "") and not parameter.is_list and priors.names_configuration_file(parameter.name):
         offer_files(m, spelling, "", "", (".yaml", ".yml", ".json", ".toml", ".py"))
 
 

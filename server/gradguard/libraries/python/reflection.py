@@ -7,6 +7,7 @@ from typing import Any
 
 from gradguard.interpreter.choices import Choice, boolean, either_value
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.expressions import note_pick
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.modules import Module
 from gradguard.interpreter.objects import Class, Instance, Super, Wrapped, set_named
@@ -189,6 +190,8 @@ def get_attribute(m: Machine, args: Args) -> Value:
     if not isinstance(name, Const) or not isinstance(name.value, str):
         stored = name.notes.get(("of", owner)) if isinstance(name, Unknown) else None
         return stored or m.unknown("an attribute chosen by an unknown name")
+    if owner.type_name == "module":
+        note_pick(m, name)
     if default is None:
         return owner.attribute(m, name.value).now(m)
     present = (

@@ -14,6 +14,7 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.sequences import Range, Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Slice, Value, constant, integer
+from gradguard.libraries.priors import is_scalar_name
 from gradguard.libraries.pytorch.devices import device_of
 from gradguard.libraries.pytorch.dtypes import array_dtype, dtype_of
 from gradguard.libraries.pytorch.lineages import number_links, taken_out
@@ -29,7 +30,6 @@ from gradguard.libraries.pytorch.tensors import (
     fresh,
     has_shadow,
     is_likely,
-    is_scalar_name,
     is_strided,
     operand_of,
     operands_of,

@@ -12,6 +12,7 @@ from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Args, Value, constant, integer, is_none
+from gradguard.libraries import priors
 from gradguard.libraries.pytorch.aliasing import copy_of, receiver
 from gradguard.libraries.pytorch.devices import CUDA, UnseenDevice, device_given, device_of, kind_of, runs_on
 from gradguard.libraries.pytorch.dtypes import DTYPES, USUAL, DType, dtype_given, dtype_of, family_of
@@ -64,7 +65,11 @@ def target_of(m: Machine, args: Args) -> Target:
             target.layout = MEMORY_FORMATS.get(constant(first))
         elif isinstance(first, TensorValue) or is_likely(first):
             target.like(m, operand_of(m, value, differentiable=False))
-        elif keyword == "dtype" or isinstance(first, DType) or (isinstance(first, Unknown) and "type" in first.label):
+        elif (
+            keyword == "dtype"
+            or isinstance(first, DType)
+            or (isinstance(first, Unknown) and priors.is_dtype(first.label))
+        ):
             target.dtype, target.family = dtype_given(m, value), family_of(value)
         else:
             target.device, target.follows = device_given(m, value, UNSEEN), isinstance(first, UnseenDevice)

@@ -12,6 +12,7 @@ from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Slice, Value
 from gradguard.libraries import priors
+from gradguard.libraries.priors import is_scalar_name
 from gradguard.libraries.pytorch.lineages import foreign_result, stored_in
 from gradguard.libraries.pytorch.modules import is_module
 from gradguard.libraries.pytorch.networks import call_network, network_attribute, network_behind
@@ -29,7 +30,6 @@ from gradguard.libraries.pytorch.tensors import (
     has_shadow,
     is_likely,
     is_no_tensor,
-    is_scalar_name,
     is_text,
     mark_as_no_tensor,
     parameter,

@@ -12,6 +12,7 @@ from gradguard.interpreter.operators import COMPARISONS
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, YES, Args, Bound, Const, Method, Value, is_none
 from gradguard.libraries import table
+from gradguard.libraries.priors import is_scalar_name
 from gradguard.libraries.pytorch.aliasing import receiver
 from gradguard.libraries.pytorch.devices import device_value, is_on
 from gradguard.libraries.pytorch.dtypes import NOT_SHOWN, dtype_value
@@ -29,7 +30,6 @@ from gradguard.libraries.pytorch.tensors import (
     each_tensor,
     has_shadow,
     is_likely,
-    is_scalar_name,
     operand_of,
     presumed,
     promote,
@@ -216,14 +216,22 @@ def _standing(m: Machine, value: Value | None) -> int:
     if isinstance(value, Choice):
         return max(_standing(m, option.now(m)) for option in value.parts())
     if isinstance(value, Unknown) and not value.plain:
-        return 2 if is_likely(value) else int(bool(value.sources) or has_shadow(value) or isinstance(value, Input))
+        return (
+            2 if is_likely(value) else int(_may_hold_graph(m, value) or has_shadow(value) or isinstance(value, Input))
+        )
     return 0
+
+
+def _may_hold_graph(m: Machine, value: Unknown) -> bool:
+    """Before a write is called safe, whatever was lost may be a tensor."""
+    is_lost = not (value.plain or isinstance(value, Input) or is_scalar_name(value.label))
+    return bool(value.sources) or (is_lost and run_of(m).is_cautious)
 
 
 def operate(m: Machine, operator: str, left: Value, right: Value | None) -> Value | None:
     own, other = _standing(m, left), _standing(m, right)
     if own < 2 and other < 2:
-        sourced = [side for side in (left, right) if isinstance(side, Unknown) and side.sources]
+        sourced = [side for side in (left, right) if isinstance(side, Unknown) and _may_hold_graph(m, side)]
         if operator in COMPARISONS:
             return None
         if number := arithmetic(m, operator, left, right):

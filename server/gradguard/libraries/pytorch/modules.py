@@ -15,6 +15,7 @@ from gradguard.interpreter.objects import Class, Instance, Wrapped, set_named
 from gradguard.interpreter.sequences import Sequence, items_of, sequence, tuple_of
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import MISSING, NO, NONE, YES, Args, Const, Native, Value, constant, is_none
+from gradguard.libraries import priors
 from gradguard.libraries.python.reflection import get_attribute
 from gradguard.libraries.pytorch.networks import weights_of
 from gradguard.libraries.pytorch.run import run_of, tape_of
@@ -261,7 +262,7 @@ module_method("eval")(lambda m, module, args: module.attribute(m, "train").call(
 def _apply(m: Machine, module: Instance, args: Args) -> Value:
     # Layers of one class are set up alike, so one of each shows what the function does.
     samples: dict[Class, Named] = {}
-    changes_state = not getattr(getattr(args.at(0), "function", args.at(0)), "name", "").count("init")
+    changes_state = not priors.is_initialiser(getattr(getattr(args.at(0), "function", args.at(0)), "name", ""))
     found = descendants(m, module)[::-1]
     for named in found:
         assert isinstance(named[1], Instance)

@@ -18,7 +18,7 @@ from gradguard.interpreter.values import NONE, Args, Const, Value, constant, is_
 from gradguard.libraries.python.containers import DICT, collected
 from gradguard.libraries.pytorch.modes import GradMode
 from gradguard.libraries.pytorch.modules import clear_gradients, module_method
-from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import operands_of
 from gradguard.libraries.shelves import do_nothing, first_argument, method, plain_result
 
@@ -104,13 +104,19 @@ def _zero_grad(m: Machine, optimizer: Instance, args: Args) -> None:
 def _update(m: Machine, optimizer: Instance, name: str) -> None:
     """A step skips the parameters that have no gradient."""
     tape = tape_of(m)
-    every = name == "LBFGS"  # it treats a missing gradient as zero
+    every = int(name == "LBFGS")  # it treats a missing gradient as zero
+    if not every and run_of(m).is_cautious and tape.exposures:
+        every = m.phase(OPTIMIZER).fact(m, "code that is not known gave a weight its gradient", "guess")
     groups = _groups(m, optimizer)
     tape.ledger.updates.append(Update(m.here(), optimizer, [it for _, owned in groups for it in owned]))
     for group, owned in groups:
         action = Action(m.here(), "step", f"{name}.step", builder=optimizer.site, unrecorded=True)
         action.uncounted = "fused" if _setting(m, group, "fused") else None
-        target = [(cond if every else m.logic.both(cond, tensor.has_grad), tensor) for cond, tensor in owned]
+        target = [(m.logic.both(cond, m.logic.either(every, tensor.has_grad)), tensor) for cond, tensor in owned]
+        if run_of(m).is_cautious:
+            held = group.item(m, Const("params"))
+            lost = (it for it in (held, *held.parts()) if isinstance(it, Unknown) and not it.sources)
+            run_of(m).lost_writes += ((m.here(), it) for it in lost)
         tape.write(target, action)
         if tape.digest:
             tape.digest.stepped.update(tape.digest.identity(tensor) for cond, tensor in target if cond)

@@ -14,7 +14,7 @@ from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown, count
 from gradguard.interpreter.values import NONE, Args, Bound, Const, Method, NativeCode, Series, Value
 from gradguard.libraries import priors, table
-from gradguard.libraries.priors import is_scalar_name as is_scalar_name
+from gradguard.libraries.priors import is_scalar_name
 from gradguard.libraries.pytorch.run import run_of, tape_of
 
 TENSOR = Class("Tensor")
