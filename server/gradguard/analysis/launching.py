@@ -101,7 +101,9 @@ class LaunchSearch:
             for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains][:1]:
                 turns = (turn for turn in outcome.turns if any(turn.skips(it.path, it.line) for it in wanted))
                 self._change_together(outcome, turns)
-        for _ in range(LIMITS.launches):
+        for tried in range(LIMITS.launches):
+            if tried >= _TRIES_FOR_A_HINT and not any(outcome.trains for outcome in self.outcomes.values()):
+                return  # whatever stops these launches stops the next
             leads = (lead for lead in self._leads(goals()) if self._tries[lead.hint] < _TRIES_FOR_A_HINT)
             lead = min(leads, key=lambda lead: (self._tries[lead.hint], lead.distance), default=None)
             if lead is None or self.steps > LIMITS.launch_steps:
@@ -197,6 +199,9 @@ class LaunchSearch:
         wanted = {folded(name): distance for name, distance in names.items()}
         # The launches that got furthest are built on first.
         outcomes = sorted(self.outcomes.values(), key=lambda it: (it.trains, it.entry not in self._combined))[::-1]
+        training = {outcome.entry.path for outcome in outcomes if outcome.trains}
+        # Changes are not piled on a launch that fails to train, where another of its script does.
+        outcomes = [it for it in outcomes if it.trains or it.entry.path not in training or not it.entry.arguments]
         for outcome in outcomes:
             for turn in outcome.turns:
                 if (distance := _distance(turn, goals, names)) is not None:

@@ -37,6 +37,7 @@ def _line(spot: Spot) -> Line:
 def _spots(story: Story) -> Iterator[Spot | None]:
     yield from (story.save.spot, story.save.builder) if story.save else ()
     yield story.carry.spot if story.carry else None
+    yield story.freed_by.spot if story.freed_by else None
 
 
 def _is_driven(story: Story, drivers: Sequence[Outcome]) -> bool:

@@ -101,6 +101,11 @@ def names_configuration_file(option: str) -> bool:
     return _ends_in(name, _set("config conf cfg yaml yml"))
 
 
+def is_among_configurations(path: str) -> bool:
+    """Nothing in a Python file says that it is a configuration, and running each of a project's would cost too much."""
+    return _has(path, _set("config conf cfg configuration"))
+
+
 def is_configuration(name: str) -> bool:
     return _ends_in(name, _set("config cfg conf arg option"))
 

@@ -56,7 +56,7 @@ class Scripts:
     def around(self, path: Path) -> list[Path]:
         """The scripts that train and could import this file by a computed name; nearest first."""
         found = [script for script in self.training() if script != path and self.reach(script).is_open]
-        return sorted(found, key=lambda script: -_shared_folders(script, path))
+        return sorted(found, key=lambda it: (not priors.is_training_script(it.stem), -_shared_folders(it, path)))
 
     def _importing(self, scripts: list[Path], path: Path, names: list[str]) -> list[Path]:
         wanted, found = set(names), []

@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from gradguard.autograd.tensors import Backward, Exposure, Hazard, Node, Saved, Write
+from gradguard.interpreter.frames import Site
 from gradguard.interpreter.gaps import Gap
 from gradguard.interpreter.unknowns import label_of
-from gradguard.libraries.pytorch.run import tape_of
+from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import Batch
 from gradguard.rules.story import Lost
 from gradguard.stories.spots import describe_gap, describe_lost, place_of, users_site
@@ -58,6 +59,11 @@ class Safety:
             yield from (describe_gap(it.gap) for it in escapes if not savers.isdisjoint(_history([it.node], since)))
             if self.trace.kind != "script" and (own := users_site(site)):
                 yield Lost("it was saved, and a caller may take a loss from what saved it", place_of(own), "untried")
+        caller: Site | None = site
+        while caller is not None:
+            if caller.frame.function and (gap := run_of(self.m).handed_out.get(caller.frame.function.node)):
+                yield describe_gap(gap)
+            caller = caller.frame.called_from
         if self.trace.stop:
             yield describe_gap(self.trace.stop)
 

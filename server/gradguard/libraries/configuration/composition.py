@@ -41,8 +41,9 @@ def stored_configs(m: Machine) -> dict[str, Config]:
 
 
 class Composer:
-    def __init__(self, m: Machine, folder: Path, is_launched: bool) -> None:
+    def __init__(self, m: Machine, folder: Path, is_launched: bool, has_packages: bool = True) -> None:
         self.m, self.folder = m, folder
+        self.has_packages = has_packages  # before Hydra 1.0, every file was merged at the top
         self.is_launched = is_launched  # the overrides are the command line, so another launch can change them
         self.chosen: dict[str, Any] = {}  # by group, or by `group@package`
         self.used: set[str] = set()
@@ -164,7 +165,7 @@ class Composer:
         else:
             group = _within(parent, written)
             value = self._selected(group, _joined(package, target) if at else _joined(package, written), value)
-        own = _joined(package, target if at else written)
+        own = _joined(package, target if at else written) if self.has_packages else ""
         if value == "???":
             self._complain(f"`{group}` is required")
             return [Part(own, foreign())]

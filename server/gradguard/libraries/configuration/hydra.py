@@ -12,7 +12,7 @@ from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.sequences import Sequence, items_of
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NONE, Args, Const, Native, Value, constant, is_none
+from gradguard.interpreter.values import NO, NONE, Args, Const, Native, Value, constant, is_none
 from gradguard.libraries.command_lines import grammar
 from gradguard.libraries.command_lines.grammar import Parameter
 from gradguard.libraries.configuration.composition import Composer, store
@@ -32,6 +32,7 @@ HYDRA = Shelf("hydra")
 HYDRA.add(HYDRA, "experimental")
 _UTILS = HYDRA.child("utils")
 _UTILS.members.update(get_original_cwd=OS.members["getcwd"], to_absolute_path=OS_PATH.members["abspath"])
+_OLD_TARGETS = frozenset(["class", "cls", "target"])
 _NAME = Parameter("config_name", ("--config-name", "-cn"))
 _PATH = Parameter("config_path", ("--config-path", "-cp"))
 _OTHER_FLAGS = [
@@ -58,13 +59,16 @@ class _Main(Value):
         given = {use.parameter.name: use.words for use in found.uses}
         path, name = given.get(_PATH.name, [self.path])[-1], given.get(_NAME.name, [self.name])[-1]
         folder = Path(os.path.normpath(self.home / (path or "")))
-        if name is None and path and path.endswith(".yaml"):  # before Hydra 1.0
+        is_before_1_0 = name is None and str(path).endswith(".yaml")
+        if is_before_1_0:
             folder, name = folder.parent, folder.name
         for other in names_in(m, folder) or () if path else ():
             if other.endswith(".yaml") and other not in (name, f"{name}.yaml"):
                 spelling = Spelling(_NAME.name, (_NAME.label,))
                 invocation_of(m).offer(spelling.selecting(other.removesuffix(".yaml"), folder / other))
-        composed = Composer(m, folder, is_launched=True).compose(name, given.get("overrides", []))
+        composed = Composer(m, folder, is_launched=True, has_packages=not is_before_1_0).compose(
+            name, given.get("overrides", [])
+        )
         return self.function.call(m, Args([composed]))
 
 
@@ -150,6 +154,10 @@ def _built(m: Machine, config: Value, passed: Args, converts: bool, depth: int) 
     if not isinstance(config, Node) or depth >= LIMITS.data_depth:
         return config
     held = {key.key(): value for key, value, _ in table_of(m, config).entries(m)}
+    if not depth and "_target_" not in held and (named := held.keys() & _OLD_TARGETS):
+        # Before Hydra 1.0 the arguments stood apart, and were not built in their turn.
+        listed = table_of(m, held["params"]).entries(m) if "params" in held else []
+        held = {key.key(): value for key, value, _ in listed} | {"_target_": held[min(named)], "_recursive_": NO}
     converts = constant(held.pop("_convert_", None), "all" if converts else "none") != "none"
     recurses, is_partial = constant(held.pop("_recursive_", None), True), constant(held.pop("_partial_", None))
     target, positional = held.pop("_target_", None) or passed.keywords.pop("_target_", None), held.pop("_args_", None)

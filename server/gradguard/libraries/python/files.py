@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import Args, Const, Native, Series, Value, constant
+from gradguard.libraries import priors
 from gradguard.libraries.invocation import Spelling, invocation_of
 from gradguard.libraries.python.blanks import Blank
 from gradguard.libraries.python.constants import for_each_choice, text_of, to_value
@@ -18,6 +19,7 @@ from gradguard.libraries.python.folders import absolute, is_file, project_root, 
 from gradguard.libraries.shelves import Foreign, Shelf, foreign
 
 IO, CODECS, SHUTIL = Shelf("io"), Shelf("codecs"), Shelf("shutil")
+_OF_PACKAGING = ("__init__.py", "pyproject.toml", "setup.cfg")
 
 
 class Contents(Foreign):
@@ -138,20 +140,15 @@ def offer_files(
     if near is not None and near != invocation.folder and near.is_relative_to(invocation.folder):
         top = invocation.folder / near.relative_to(invocation.folder).parts[0]
     for folder, _, names in walk(m, top):
-        for path in (folder / name for name in names if name.endswith(suffixes) and name != "__init__.py"):
+        for path in (folder / name for name in names if name.endswith(suffixes) and name not in _OF_PACKAGING):
             if path == current or not str(path).endswith(after) or (before and not str(path).startswith(start)):
                 continue
             if (
                 path.suffix == ".py"
                 and not before
                 and not near
-                and not _is_among_configurations(path.relative_to(root))
+                and not priors.is_among_configurations(path.relative_to(root).as_posix())
             ):
                 continue
             value = Path(str(path)[len(start) :]).as_posix() if before else shown(m, path)
             invocation.offer(spelling.selecting(value[: len(value) - len(after)], path))
-
-
-def _is_among_configurations(path: Path) -> bool:
-    """Nothing in a Python file says that it is a configuration, and running each of a project's would cost too much."""
-    return any(word in path.as_posix().lower() for word in ("conf", "cfg"))

@@ -32,6 +32,10 @@ def is_file(m: Machine, path: Path) -> bool:
     return path.name in (names_in(m, path.parent) or ()) and names_in(m, path) is None
 
 
+def is_elsewhere(m: Machine, name: str) -> bool:
+    return any(name in names for _, _, names in walk(m, project_root(m)))
+
+
 def holds_source(m: Machine, folder: Path) -> bool:
     names = names_in(m, folder) or []
     if len(names) > LIMITS.items:
@@ -71,7 +75,8 @@ def matching(m: Machine, pattern: Path, recursive: bool) -> list[Path] | None:
             found = [
                 top / name for top in found for name in fnmatch.filter(names_in(m, top) or (), part) if name[0] != "."
             ]
-    is_source = any(path.suffix in SOURCE_SUFFIXES and path.suffix != ".json" for path in found)
+    asked = found or [pattern] * (names_in(m, fixed) is not None)
+    is_source = any(path.suffix in SOURCE_SUFFIXES and path.suffix != ".json" for path in asked)
     return sorted(found) if is_source else None
 
 

@@ -20,6 +20,7 @@ from gradguard.libraries.python.folders import (
     SOURCE_SUFFIXES,
     absolute,
     holds_source,
+    is_elsewhere,
     is_file,
     matching,
     names_in,
@@ -63,6 +64,8 @@ def _presence(as_file: bool, as_folder: bool) -> NativeCode:
             return NO
         if holds_source(m, path) and any(name.endswith(".py") for name in names_in(m, path) or ()):
             return YES
+        if written.suffix in (".yaml", ".yml") and len(written.parts) == 1 and is_elsewhere(m, written.name):
+            return NO  # the script will search for it
         return boolean(m, invocation_of(m).kept(("exists", path), m.undecided))
 
     return _on_path(test)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from gradguard.autograd.tensors import Guess, Operand
 from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.functions import Function
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
 from gradguard.interpreter.objects import Class, Instance
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
-from gradguard.interpreter.values import NONE, Args, Const, Slice, Value
+from gradguard.interpreter.values import NONE, Args, Bound, Const, Slice, Value
 from gradguard.libraries import priors
 from gradguard.libraries.priors import is_scalar_name
 from gradguard.libraries.pytorch.lineages import foreign_result, stored_in
@@ -136,6 +137,9 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
         reason += f": it is {callee.reason}"
     if sources:
         tape_of(m).expose(m.gap("escape", f"it goes into {reason}"), sources)
+    for function in (it.function if isinstance(it, Bound) else it for it in given) if run_of(m).is_cautious else ():
+        if isinstance(function, Function):
+            run_of(m).handed_out[function.node] = m.gap("escape", f"`{function.name}` goes into {reason}")
     _hand_out(m, [*given, *([owner] if owner else [])], sources)
     takes_data = any(not isinstance(value, Const) for value in given)
     if takes_data and (network := network_behind(m, callee, given)):

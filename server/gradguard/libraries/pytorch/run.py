@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
@@ -11,6 +12,7 @@ from gradguard.autograd.tape import Tape
 from gradguard.autograd.tensors import Tensor
 from gradguard.interpreter.conditions import Cond, VariableKind
 from gradguard.interpreter.frames import Site
+from gradguard.interpreter.gaps import Gap
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Class
 from gradguard.interpreter.values import Value
@@ -47,6 +49,7 @@ class TorchRun:
     optimizers: list[Unknown] = field(default_factory=list)  # those that were not seen being built
     lost_writes: list[tuple[Site, Unknown]] = field(default_factory=list)
     argument_calls: dict[object, str] = field(default_factory=dict)  # which unknown argument each node calls
+    handed_out: dict[ast.AST, Gap] = field(default_factory=dict)  # functions that unknown code may call
     rnn_uses: dict[Value, Site] = field(default_factory=dict)
     sizes: dict[object, Unknown] = field(default_factory=dict)
     answers: dict[str, Cond] = field(default_factory=dict)  # to questions that the whole run shares
