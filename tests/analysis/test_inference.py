@@ -10,6 +10,7 @@ from gradguard.analysis.inquiry import Inquiries
 from gradguard.project.evidence import Evidence
 
 from tests.analysis.support import line_of, program, project, squiggles, write
+from tests.cli.support import Folder
 
 GATES = program("""
     class Gate(nn.Module):
@@ -261,7 +262,8 @@ def test_a_keystroke_goes_by_the_last_answer(tmp_path, questions):
     assert len(squiggles(workspace, path)) == 1
     questions.clear()
     workspace.set_text(path, "\n" + files["block.py"].replace("gates.Gate", "gates.Shift"))
-    assert len(squiggles(workspace, path, **typing)) == 1
+    assert len(squiggles(workspace, path, **typing)) == len(workspace.trial(path, {}).findings) == 1
+    assert workspace.saves(path)
     assert questions == []
     assert squiggles(workspace, path) == []
 
@@ -301,3 +303,12 @@ def test_jedi_runs_and_writes_nothing(tmp_path):
     assert "`act` is `Gate(...)`" in " ".join(done.stdout.split())
     assert "FORBIDDEN" not in done.stdout
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("case", ["call site", "caller of the overridden method"])
+def test_an_inferred_finding_is_fixed(case, tmp_path):
+    files, training = ADDED[case]
+    folder = Folder(tmp_path)
+    folder.write(files)
+    assert folder.check("--fix", "--unsafe-fixes").returncode == 0
+    run_in_pytorch(tmp_path, training)

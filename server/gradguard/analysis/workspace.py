@@ -89,14 +89,19 @@ class Workspace:
         """Index the workspace's imports. After Cancelled, it goes on where it stopped."""
         self._index.scan()
 
-    def check(self, path: Path, *, callers: bool = True, preview: Callable[[Preview], None] | None = None) -> Report:
+    def check(
+        self, path: Path, *, callers: bool = True, infer: bool = True, preview: Callable[[Preview], None] | None = None
+    ) -> Report:
         """With `callers` false, other files' calls into this one are left out and no scan is made.
 
         A slow check hands `preview` what it knows so far, whenever that changes. Such a check follows a keystroke,
-        so it goes by jedi's last answers, and the next one without `preview` asks again.
+        so it goes by jedi's last answers, as does one with `infer` false.
         """
         try:
-            plan = self._staged_plan(path, callers, preview) if preview else self._plan(path, self._outcomes, callers)
+            if preview:
+                plan = self._staged_plan(path, callers, preview)
+            else:
+                plan = self._plan(path, self._outcomes, callers, infer=infer)
         except SourceError as error:
             return Report(error=error)
         if path in self._files.open or self.remembers_reads:
@@ -133,7 +138,7 @@ class Workspace:
 
     def why(self, path: Path, line: int) -> Answer:
         """About the write, step or backward on a line. Raises SourceError."""
-        question = Question(self._plan(path, self._outcomes, callers=True), line)
+        question = Question(self._plan(path, self._outcomes, callers=True, infer=True), line)
         return question.answer(self._findings(question.plan))
 
     def coverage(self, path: Path) -> tuple[Coverage, ...]:
@@ -144,7 +149,7 @@ class Workspace:
 
     def saves(self, path: Path) -> list[Save]:
         """What the file's lines save for backward. Never scans."""
-        plan = self._quick_plan(path)
+        plan = self._quick_plan(path, infer=False)
         return suspects.saves(plan) if plan else []
 
     def suspects(self, path: Path) -> list[Suspect]:
@@ -172,17 +177,23 @@ class Workspace:
         return plan
 
     def _plan(
-        self, path: Path, outcomes: Outcomes, callers: bool, after_run: Callable[[Outcome], None] | None = None
+        self,
+        path: Path,
+        outcomes: Outcomes,
+        callers: bool,
+        after_run: Callable[[Outcome], None] | None = None,
+        *,
+        infer: bool = False,
     ) -> Plan:
         plan = Plan(self._scripts, outcomes, path, callers, after_run)
-        self._inquiries.revise(plan, may_ask=callers and after_run is None)
+        self._inquiries.revise(plan, may_ask=callers and infer)
         if path in self._files.open:
             outcomes.prune(path, set(plan.survey.units))
         return plan
 
-    def _quick_plan(self, path: Path) -> Plan | None:
+    def _quick_plan(self, path: Path, infer: bool = True) -> Plan | None:
         try:
-            return self._plan(path, self._outcomes, self.ready)
+            return self._plan(path, self._outcomes, self.ready, infer=infer)
         except SourceError:
             return None
 

@@ -89,7 +89,7 @@ async def _quick_fixes(ls: Session, document: Document, squiggle: Squiggle) -> l
 def _offer(checker: Checker, document: Document, finding: Finding) -> Offer:
     # Some file may have changed since the squiggle was drawn.
     is_current = checker.projects.documents.get(document.path) is document
-    fresh = checker.check(document.path).findings if is_current else ()
+    fresh = checker.check(document.path, infer=False).findings if is_current else ()
     same = [each for each in fresh if (each.rule, each.place) == (finding.rule, finding.place)]
     if not same:
         return Offer([], None, {})

@@ -78,14 +78,14 @@ class Checker:
         """Whether to keep the findings of every file up to date, or only of the open ones."""
         self._change(partial(self._closed.follow_all, whole), "mode")
 
-    def check(self, path: Path, *, typing: bool = False) -> Checked:
+    def check(self, path: Path, *, typing: bool = False, infer: bool = True) -> Checked:
         """While the user is `typing`, findings are delivered as they come."""
         workspace, document = self.projects.workspace(path), self.projects.documents.get(path)
         if workspace.settings.excludes(path):
             return Checked(path, document)
         callers = workspace.ready or document is None
         preview = partial(self._preview, workspace, path) if typing else None
-        report = workspace.check(path, callers=callers, preview=preview)
+        report = workspace.check(path, callers=callers, infer=infer, preview=preview)
         if not callers:
             self._worker.submit(Priority.SCAN, partial(self._scan, path), ("scan", workspace.root))
         for run in report.runs:
