@@ -1,8 +1,11 @@
 """What the table says of well-known calls, judged by really writing a tensor and calling backward."""
 
+import contextlib
+
 import pytest
 import torch
 import torch.nn.functional as F
+from gradguard.autograd.lineage import FLAT, OVERWRITES
 from gradguard.libraries import table
 from torch import nn
 
@@ -230,3 +233,22 @@ def test_max_norm_writes_the_weight_off_the_graph():
     module(index(2))
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("written", [0, 1])
+@pytest.mark.parametrize("trained", [0, 1])
+def test_spmm_saves_a_sparse_matrix_as_its_dense_sample(trained, written):
+    operands = [torch.eye(3).to_sparse(), torch.ones(3, 2)]
+    operands[trained] = operands[trained].requires_grad_().clone()
+    total = torch.spmm(*operands).sum()
+    torch.autograd.graph.increment_version(operands[written])
+    with pytest.raises(RuntimeError, match="inplace") if written != trained else contextlib.nullcontext():
+        total.backward()
+
+
+@pytest.mark.parametrize("name", sorted(FLAT | OVERWRITES))
+def test_operations_that_send_back_zeros(name):
+    leaf = torch.rand(4, requires_grad=True)
+    arguments = {"fill_": [1.0], "copy_": [torch.ones(4)], "bernoulli_": [0.5]}.get(name, [])
+    getattr(leaf * 1, name)(*arguments).sum().backward()
+    assert not leaf.grad.any()

@@ -1,7 +1,11 @@
 """DistributedDataParallel, whose broadcast of buffers counted as a write up to torch 2.11, and spawned workers."""
 
+import inspect
+
 import pytest
+import torch
 from gradguard.analysis import Workspace
+from gradguard.libraries.pytorch.collectives import SLOTS
 from gradguard.source.environment import Environment
 from gradguard.source.settings import Settings
 
@@ -74,3 +78,59 @@ def test_the_message_names_the_buffer(tmp_path):
     workspace = Workspace(tmp_path, Settings(), Environment(torch_version=(2, 11)))
     (finding,) = workspace.check(tmp_path / "main.py").findings
     assert "the buffer `running_mean` of `nn.BatchNorm1d(3)`" in finding.message
+
+
+GROUP = """
+import os, sys, tempfile
+import torch.distributed as dist
+os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+folder = tempfile.TemporaryDirectory()
+dist.init_process_group("gloo", store=dist.FileStore(f"{folder.name}/store", 1), rank=0, world_size=1)
+net = nn.Linear(3, 3)
+"""
+
+
+@pytest.fixture
+def leaves_the_group():
+    yield
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize("name", SLOTS)
+def test_a_collective_leaves_what_it_sends_alone_and_gives_no_graph(name, leaves_the_group):
+    exec(program(GROUP), variables := {})
+    sent, filled = torch.ones(4, requires_grad=True).exp(), torch.zeros(4)
+    given = {
+        slot[1]: [tensor] if slot[1].endswith("list") else tensor
+        for slot, tensor in zip(SLOTS[name], (filled, sent), strict=True)
+        if slot
+    }
+    collective = getattr(torch.distributed, name)
+    positions = list(inspect.signature(collective).parameters)
+    assert all(positions[slot[0]] == slot[1] for slot in SLOTS[name] if slot)
+    collective(**given, **{root: 0 for root in ("src", "dst") if root in positions})
+    assert (sent._version, filled.requires_grad) == (0, False)
+    assert len(given) == 1 or torch.equal(filled, sent)
+    variables["folder"].cleanup()
+
+
+GATHERS = """
+features = net(torch.randn(4, 3))
+gathered = [torch.zeros_like(features) for _ in range(dist.get_world_size())]
+dist.all_gather(gathered, features){}
+torch.cat(gathered).sum().backward()
+"""
+
+
+def test_gathered_features_have_no_graph(tmp_path, leaves_the_group):
+    text = program(GROUP, GATHERS.format("  # error: cut-graph"))
+    assert_marks(tmp_path, text)
+    with pytest.raises(RuntimeError, match="does not require grad"):
+        exec(text, {})
+
+
+def test_a_process_puts_its_own_features_back(tmp_path, leaves_the_group):
+    text = program(GROUP, GATHERS.format("\ngathered[dist.get_rank()] = features"))
+    assert_marks(tmp_path, text)
+    exec(text, {})

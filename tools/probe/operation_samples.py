@@ -37,6 +37,7 @@ SAMPLES: dict[str, list[Call]] = {
     "bitwise_and bitwise_or bitwise_xor": [call(index(3, 4), index(3, 4)), call(mask(3, 4), mask(4))],
     "bitwise_not": [call(index(3, 4)), call(mask(3, 4))],
     "matmul linalg.matmul": _PRODUCTS,
+    "torch.spmm": [call(MATRIX, real(4, 5))],  # tests/table checks that a sparse matrix is saved alike
     "Tensor.__rmatmul__": [Call(it.args[::-1]) for it in _PRODUCTS],
     "einsum": [
         call("ij,jk->ik", MATRIX, real(4, 5)),

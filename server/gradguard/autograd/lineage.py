@@ -27,6 +27,7 @@ Cut = Literal[
     "flat",  # its derivative is zero: `round`
     "overwritten",
     "poured",  # `weight.data = t`, `weight.data.copy_(t)`
+    "sent",  # by a collective, such as `all_gather`
     "gradient",  # `autograd.grad` without `create_graph`
 ]
 # PyTorch gives these a node, which sends back zeros. tests/table checks both sets against it.

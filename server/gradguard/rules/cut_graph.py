@@ -18,6 +18,7 @@ _CUTS = {
     "flat": "has a derivative of zero",
     "overwritten": "replaces the values, so what they were computed from gets a gradient of zero",
     "poured": "gives a weight these values without their graph",
+    "sent": "sends values without their graph, unlike the collectives of `torch.distributed.nn`",
     "sample": "draws without a graph, unlike `rsample()`",
     "gradient": "gives a gradient without a graph, since it lacks `create_graph=True`",
 }

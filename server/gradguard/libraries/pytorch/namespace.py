@@ -25,6 +25,7 @@ from gradguard.libraries.pytorch import (
     transforms,
     trees,
 )
+from gradguard.libraries.pytorch.collectives import COLLECTIVES
 from gradguard.libraries.pytorch.conversions import MEMORY_FORMATS, TYPED
 from gradguard.libraries.pytorch.data import DATA
 from gradguard.libraries.pytorch.devices import DEVICE, has_gpu
@@ -257,4 +258,4 @@ def _process(m: Machine, args: Args) -> Value:
     return Native(do_nothing, {"start": start, "join": Native(do_nothing)})
 
 
-TORCH.child("distributed", unmodelled).function("init_process_group")(containers.join_group)
+TORCH.child("distributed", unmodelled).members.update(COLLECTIVES, init_process_group=Native(containers.join_group))
