@@ -339,6 +339,70 @@ y.sum().backward(retain_graph=True)
 first.step()
 decay.step()
 """,
+    "an average that runs many times for one backward is a state": f"""{ONE}\
+class Trace:
+    level = 0.0
+    def follow(self, y):
+        self.level = 0.8 * self.level + 0.2 * y
+        return y + self.level
+trace = Trace()
+for xs in data:
+    loss = torch.stack([trace.follow(net(x)) for x in xs]).pow(2).mean()
+{STEP}\
++    trace.level = trace.level.detach()
+""",
+    "a frozen record is built again": f"""from dataclasses import dataclass\n{ONE}\
+@dataclass(frozen=True)
+class State:
+    hidden: torch.Tensor
+def advance(state, x):
+    return State(net(state.hidden + x))
+state = State(torch.zeros(4))
+for x in data:
+    state = advance(state, x)
+    loss = state.hidden.sum()
+{STEP}\
++    state = type(state)(**{{key: part.detach() for key, part in vars(state).items()}})
+""",
+    "results that are joined start empty again": f"""{ONE}\
+rows = torch.empty(0)
+for xs in data:
++    rows = torch.empty(0)
+    for x in xs:
+        rows = torch.cat([rows, net(x)])
+    loss = rows.pow(2).mean()
+{STEP}""",
+    "a default list is made for each call": f"""{ONE}\
+-def features(x, found=[]):
++def features(x, found=None):
++    if found is None:
++        found = []
+    found.append(net(x))
+    return found
+for x in data:
+    loss = sum(features(x)).pow(2).mean()
+{STEP}""",
+    "a decoder's steps all reach the encoder": f"""{ONE}\
+hidden = net[0](data[0])
+for y in data:
+    hidden = net[2](hidden).tanh()
+-    F.mse_loss(hidden, y).backward()
++    F.mse_loss(hidden, y).backward(retain_graph=True)
+opt.step()
+""",
+    "a closure that is a method computes its own forward pass": f"""{ONE}\
+class Fit:
+    def closure(self):
+        opt.zero_grad()
++        self.guess = net(data)
+        loss = self.guess.pow(2).mean()
+        loss.backward()
+        return loss
+    def run(self):
+-        self.guess = net(data)
+        torch.optim.LBFGS(net.parameters(), lr=0.1, max_iter=3).step(self.closure)
+Fit().run()
+""",
 }
 
 

@@ -21,6 +21,10 @@ SAVED = {
     "method": ("y = w.tanh()\ny.masked_fill_(x > 0, 1)\n", "y = w.tanh()\ny = y.masked_fill(x > 0, 1)\n"),
     "method in an expression": ("y = w.tanh().relu_()\n", "y = w.tanh().relu()\n"),
     "chain": ("y = w.tanh()\ny.mul_(2).add_(1)\n", "y = w.tanh()\ny = y.mul(2).add_(1)\n"),
+    "operands in a list": (
+        'bank = x.cos()\ny = torch.einsum("ij,jk->ik", [w, bank])\nwith torch.no_grad():\n    bank[0] = 1\n',
+        'bank = x.cos()\ny = torch.einsum("ij,jk->ik", [w, bank.clone()])\nwith torch.no_grad():\n    bank[0] = 1\n',
+    ),
     "method with no twin": ("y = w.tanh()\ny.fill_diagonal_(0)\n", "y = w.tanh()\ny = y.clone().fill_diagonal_(0)\n"),
     "function": ("y = w.tanh()\ntorch.relu_(y)\n", "y = w.tanh()\ny = torch.relu(y)\n"),
     "flag": ("y = F.relu(w.tanh(), inplace=True)\n", "y = F.relu(w.tanh(), inplace=False)\n"),

@@ -48,7 +48,7 @@ class Reading:
     flows: int = 0
     dtypes: set[str | None] = field(default_factory=set)
     was_unknown: bool = False
-    had_graph: bool = False
+    graphs: int = 0  # how many times it gave a tensor with a history
     was_optimizer: bool = False
 
 
@@ -139,7 +139,7 @@ class Tracing(Interpreter):
                     self.readers[tensor].add(node)
         if attribute in MEASURES:
             operand = [found for found in operand if _was_reshaped(found[1])]
-        reading.had_graph |= any(tensor.base.needs and not tensor.base.leaf for _, tensor in operand)
+        reading.graphs += any(tensor.base.needs and not tensor.base.leaf for _, tensor in operand)
         self._mix(reading, operand)
         if attribute in _IDENTIFIES:
             numbers = (self._identities.setdefault(tensor, len(self._identities)) for _, tensor in operand)

@@ -33,7 +33,7 @@ class Read(NamedTuple):
     flows: int = 0
     dtypes: frozenset[str | None] = frozenset()
     was_unknown: bool = False
-    had_graph: bool = False
+    graphs: int = 0  # how many times it gave a tensor with a history
     was_optimizer: bool = False
 
 
@@ -123,9 +123,7 @@ def _transcript(m: Tracing) -> Transcript:
 def _by_span(readings: dict[ast.AST, Reading]) -> dict[Path, dict[Span, Read]]:
     found: dict[Path, dict[Span, Read]] = defaultdict(dict)
     for node, each in readings.items():
-        read = Read(
-            each.values, each.flows, frozenset(each.dtypes), each.was_unknown, each.had_graph, each.was_optimizer
-        )
+        read = Read(each.values, each.flows, frozenset(each.dtypes), each.was_unknown, each.graphs, each.was_optimizer)
         found[each.module.outline.source.path][span_of(node)] = read
     return dict(found)
 

@@ -81,7 +81,7 @@ class Case:
         return [read for read in found if read is not None]
 
     def had_graph(self, file: File, node: ast.AST) -> bool:
-        return any(read.had_graph for read in self.reads(file, node))
+        return any(read.graphs for read in self.reads(file, node))
 
     def was_unknown(self, file: File, node: ast.AST) -> bool:
         return any(read.was_unknown for read in self.reads(file, node))

@@ -141,7 +141,7 @@ def detach_as_input(case: Case) -> Iterator[Candidate]:
 def detach_where_used(case: Case) -> Iterator[Candidate]:
     file, node = case.expression(need(case.story.carry).operand)
     title = f"Detach {quoted(file.code(node))} in the later loss, so that gradients stop there"
-    yield Candidate(title, CONSTANT, call_method(file, node, "detach"), "values", cuts="past")
+    yield replace(_between(title, call_method(file, node, "detach"), "values"), effect=CONSTANT)
 
 
 def _keepers(case: Case) -> list[tuple[File, ast.stmt]]:

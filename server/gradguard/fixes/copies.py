@@ -27,7 +27,7 @@ def at_save(case: Case) -> Iterator[Candidate]:
     if save.operand is None:
         # The save is inside the call, and any argument may be the tensor.
         nodes = [*getattr(node, "args", []), *(keyword.value for keyword in getattr(node, "keywords", []))]
-    for operand in nodes:
+    for operand in (each for given in nodes for each in getattr(given, "elts", [given])):
         with attempt:
             title = f"Give {quoted(save.operation)} a copy of {quoted(file.code(operand))} to save"
             yield _clone(file, operand, title, keeps)

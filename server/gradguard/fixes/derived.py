@@ -48,10 +48,19 @@ def into_function(case: Case) -> Iterator[Candidate]:
             require(isinstance(function, Function) and not any(file.holds(function, each) for each in stack(save)))
             assert isinstance(function, Function)
             around = (file.statement(each) for each in stack(save) if each.path == file.path)
-            first = need(next((node for node in around if file.scope(node) is file.scope(function)), None))
+            first = need(next((node for node in around if _shares_names(file, node, function)), None))
             statements = _leading_to(file.block(first), first, reads(function))
-            require(statements and not any(can_rebind(file, name, backward) for name in _names(statements)))
+            names = _names(statements) - {"self"}
+            require(statements and not any(can_rebind(file, name, backward) for name in names))
+            is_around = file.scope(first) is file.scope(function)
+            require(is_around or not any(can_rebind(file, name, first) for name in names))
             yield _recompute(file, statements, function, function.body, f"in each call of {quoted(function.name)}")
+
+
+def _shares_names(file: File, statement: ast.stmt, function: Function) -> bool:
+    """Whether it stands in the scope around the function, or in another method of its class."""
+    scope, around = file.scope(statement), file.scope(function)
+    return scope is around or (isinstance(around, ast.ClassDef) and file.parent.get(scope) is around)
 
 
 def _leading_to(block: list[ast.stmt], first: ast.stmt, needed: set[str]) -> list[ast.stmt]:
@@ -78,7 +87,7 @@ def _recompute(file: File, statements: list[ast.stmt], user: ast.stmt, body: lis
     made = set().union(*map(binds, statements))
     started = set().union(*(binds(node) - reads(node) for node in statements))
     require(made <= started)  # else each pass would build on the one before
-    scope = file.scope(statements[0])
+    scope = file.tree if any(name.startswith("self.") for name in made) else file.scope(statements[0])
     inside = {node for statement in [*statements, *body] for node in ast.walk(statement)}
     loads = (node for node in ast.walk(scope) if isinstance(getattr(node, "ctx", None), ast.Load))
     stays = any(node not in inside and dotted(node) in made for node in loads)

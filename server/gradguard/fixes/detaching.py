@@ -16,6 +16,7 @@ CONSTANT = "It becomes a constant: this loss no longer trains what computed it."
 _TUPLES = ["tuple(part.detach() for part in {0})", "type({0})(*(part.detach() for part in {0}))"]
 _LISTS = ["[part.detach() for part in {0}]", "[tuple(part.detach() for part in parts) for parts in {0}]"]
 _DICTIONARY = "{{key: part.detach() for key, part in {0}.items()}}"
+_RECORD = "type({0})(**{{key: part.detach() for key, part in vars({0}).items()}})"
 
 
 class Form(NamedTuple):
@@ -39,7 +40,7 @@ def forms(case: Case, file: File, home: File, name: str) -> Iterator[Form]:
         grown = map(dotted, filter(None, map(receiver, calls(home.tree, *GROWS - {"add"}))))
         is_list = bool(shapes & {ast.List, ast.ListComp}) or name in grown
         plain = [] if is_list else _TUPLES if ast.Tuple in shapes else ["{0}.detach()", *_TUPLES]
-        yield from (Form(template, [], "values") for template in [*plain, *_LISTS, _DICTIONARY])
+        yield from (Form(template, [], "values") for template in [*plain, *_LISTS, _DICTIONARY, _RECORD])
     with attempt:
         yield _any_structure(file)
 

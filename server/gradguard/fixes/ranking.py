@@ -105,6 +105,7 @@ def _for_old_graph(case: Case) -> list[Family]:
         return [
             derived.uncache,
             resets.reset_total,
+            resets.fresh_default,
             resets.call_reset,
             resets.reset_kept_total,
             resets.clear_list,

@@ -44,9 +44,9 @@ def reset_total(case: Case) -> Iterator[Candidate]:
     """For `total += loss` with a backward on the total."""
     carry, backward = need(case.story.carry), need(case.story.backward).spot
     file, adding = case.statement(carry.use or carry.spot)
-    name = need(_accumulated(adding))
+    name = need(_accumulated(adding) or _joined(adding))
     starts = [value for node, value in given_values(file.scope(adding), name) if node.lineno < adding.lineno]
-    start = need(next(filter(_is_zero, reversed(starts)), None))
+    start = need(next(filter(_is_empty if _joined(adding) else _is_zero, reversed(starts)), None))
     scope = file.scope(adding)
     statements = (file.statement(place) for place in stack(backward) if place.path == file.path)
     ending = need(next((node for node in statements if file.scope(node) is scope), None))
@@ -96,6 +96,22 @@ def _one_line(file: File, value: ast.expr) -> str:
 def _last(name: str) -> str:
     """The last step of a name: `.rewards`, `["rewards"]`, or all of `rewards`."""
     return name[max(name.rfind("."), name.rfind("["), 0) :]
+
+
+def fresh_default(case: Case) -> Iterator[Candidate]:
+    """For `def features(x, found=[])`, whose one list serves every call."""
+    file, statement = case.statement(need(case.story.carry).spot)
+    function = shaped(file.scope(statement), ast.FunctionDef)
+    arguments = function.args
+    pairs = [*zip(arguments.args[::-1], arguments.defaults[::-1], strict=False)]
+    for argument, default in [*pairs, *zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)]:
+        if default and ast.unparse(default) == "[]" and (name := argument.arg) in binds(statement):
+            first = function.body[ast.get_docstring(function) is not None]
+            lines = [f"if {name} is None:", f"{file.indent_unit}{name} = []"]
+            splices = [file.replace(default, "None"), file.before(first, lines)]
+            yield Candidate(
+                f"Give each call a new {quoted(name)}, so that old entries drop out", _AFRESH, splices, "updates"
+            )
 
 
 def reset_kept_total(case: Case) -> Iterator[Candidate]:
@@ -216,6 +232,22 @@ def _accumulated(statement: ast.stmt) -> str | None:
 def _is_zero(node: ast.expr) -> bool:
     numbers = [inner.value for inner in ast.walk(node) if isinstance(inner, ast.Constant)]
     return bool(calls(node, "zeros", "new_zeros")) or numbers[:1] == [0]
+
+
+def _joined(statement: ast.stmt) -> str | None:
+    """The `rows` of `rows = torch.cat([rows, row])`."""
+    if isinstance(statement, ast.Assign) and isinstance(call := statement.value, ast.Call) and call.args:
+        name = dotted(statement.targets[0])
+        is_join = method(call) in ("cat", "concat", "vstack", "hstack")
+        return name if is_join and name in map(dotted, getattr(call.args[0], "elts", [])) else None
+    return None
+
+
+def _is_empty(node: ast.expr) -> bool:
+    """A tensor with no elements."""
+    sizes = (size for call in calls(node, "empty", "zeros") for given in call.args for size in ast.walk(given))
+    given = (list(map(ast.unparse, call.args)) for call in calls(node, "tensor", "Tensor", "FloatTensor"))
+    return any(getattr(size, "value", None) == 0 for size in sizes) or any(each in ([], ["[]"]) for each in given)
 
 
 def _feeding(file: File, statement: ast.stmt) -> set[str]:

@@ -9,9 +9,10 @@ import ast
 import math
 from collections.abc import Iterator
 
-from gradguard.fixes.candidate import Candidate, Case, attempt, need, quoted, require, stack
+from gradguard.analysis.transcripts import Read, span_of
+from gradguard.fixes.candidate import Candidate, Case, need, quoted, require
 from gradguard.fixes.detaching import CONSTANT, detached, kept_values
-from gradguard.fixes.loops import field_of, training
+from gradguard.fixes.loops import field_of
 from gradguard.fixes.names import GROWS, binds, calls, dotted, method, reads, receiver
 from gradguard.fixes.syntax import File, Splice
 
@@ -21,9 +22,8 @@ _DRAWS = ("sample", "choice", "choices", "randint", "randrange", "randperm", "in
 def detach_on_the_way_in(case: Case) -> Iterator[Candidate]:
     file, statement = case.statement(need(case.story.carry).spot)
     is_store = _is_average(case, file, statement) or _fills_slot(statement) or _is_first_value(file, statement)
-    require(_adds_to_memory(file, statement) or (is_store and _runs_once_a_step(case)))
     parts = kept_values(case, file, statement)
-    require(parts)
+    require(parts and (_adds_to_memory(file, statement) or (is_store and _runs_once_a_step(case, file, parts))))
     splices: list[Splice] = [splice for part in parts for splice in detached(case, file, part)[0]]
     names = " and ".join(quoted(file.code(part)) for part in parts)
     title = f"Detach {names} before storing, so that only values are kept"
@@ -88,12 +88,10 @@ def _is_average(case: Case, file: File, statement: ast.stmt) -> bool:
     return bool(weights) and not any(case.had_graph(file, weight) for weight in weights)
 
 
-def _runs_once_a_step(case: Case) -> bool:
+def _runs_once_a_step(case: Case, file: File, parts: list[ast.expr]) -> bool:
     """Else one backward may be meant to go through several of its runs."""
-    loop = training(case)
-    for place in stack(need(case.story.carry).spot):
-        with attempt:
-            file, statement = case.statement(place)
-            if loops := file.loops(statement):
-                return (file.path, loops[0].lineno) == (loop.file.path, loop.loop.lineno)
-    return False
+    return all(
+        run.reads.get(file.path, {}).get(span_of(part), Read()).graphs <= len(run.lessons)
+        for run in case.transcripts
+        for part in parts
+    )
