@@ -393,8 +393,8 @@ opt.step()
     "a closure that is a method computes its own forward pass": f"""{ONE}\
 class Fit:
     def closure(self):
-        opt.zero_grad()
 +        self.guess = net(data)
+        opt.zero_grad()
         loss = self.guess.pow(2).mean()
         loss.backward()
         return loss
@@ -402,6 +402,14 @@ class Fit:
 -        self.guess = net(data)
         torch.optim.LBFGS(net.parameters(), lr=0.1, max_iter=3).step(self.closure)
 Fit().run()
+""",
+    "features that only the next loss uses are computed after the step": f"""{ONE}\
+features = net(data[0])
+for x in data:
+    loss = features.pow(2).mean() + net(x).mean()
+    features = net(x + 1)
+{STEP}\
++    features = net(x + 1)
 """,
 }
 

@@ -140,7 +140,8 @@ def _as_property(case: Case, file: File, statement: ast.Assign) -> Candidate:
     owner, name = shaped(file.parent[constructor], ast.ClassDef), need(dotted(statement.targets[0]))
     require(name.startswith("self.") and name[5:].isidentifier() and len(statement.targets) == 1)
     require(sum(len(assignments(node, name)) for node in owner.body) == 1)
-    require(constructor.name == "__init__" or not any(calls(node, constructor.name) for node in _methods(owner)))
+    callers = {node.name for node in owner.body if isinstance(node, Function) and calls(node, constructor.name)}
+    require(constructor.name == "__init__" or callers == {"__init__"})
     # The constructor's variables that hold part of the graph are computed in the property too.
     where = Order(file, constructor.body, 0, 0)
     earlier = (constructor.body[index] for index in where.feeding(constructor.body.index(statement)))
@@ -168,10 +169,6 @@ def _as_property(case: Case, file: File, statement: ast.Assign) -> Candidate:
     splices = [*map(file.remove, [] if is_read else steps), gone, file.below(constructor, lines)]
     title = f"Make {quoted(name)} a property, which is computed from the current weights"
     return Candidate(title, _OWN_GRAPH, splices, "updates", moves=True)
-
-
-def _methods(owner: ast.ClassDef) -> list[Function]:
-    return [node for node in owner.body if isinstance(node, Function) and node.name != "__init__"]
 
 
 def call_again(case: Case) -> Iterator[Candidate]:

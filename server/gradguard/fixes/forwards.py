@@ -125,6 +125,15 @@ def leaf_between(case: Case) -> Iterator[Candidate]:
                 yield Candidate(title, "The second backward carries its gradient on.", new_leaf(file, value), "updates")
 
 
+def ahead_after_step(case: Case) -> Iterator[Candidate]:
+    """For a result that only the next iteration's loss uses. Detached, it would never train anything."""
+    loop = training(case)
+    where = Order(loop.file, loop.loop.body, 0, 0)
+    first, backward = where.index(need(case.story.save).spot), where.index(need(case.story.backward).spot)
+    require(first < backward and first not in where.feeding(backward))
+    yield from after_step(case)
+
+
 def after_step(case: Case) -> Iterator[Candidate]:
     """For a result that the next iteration trains through, as `value = next_value` is."""
     loop = training(case)

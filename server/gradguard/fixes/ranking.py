@@ -110,6 +110,7 @@ def _for_old_graph(case: Case) -> list[Family]:
             resets.reset_kept_total,
             resets.clear_list,
             stores.detach_on_the_way_in,
+            forwards.ahead_after_step,
             carried.detach_between_passes,
             carried.detach_in_holders,
             resets.restart_variables,
