@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from gradguard.analysis.entries import Entry
 from gradguard.interpreter.outline import nested_statements
@@ -13,9 +14,15 @@ from gradguard.libraries import priors
 from gradguard.limits import LIMITS
 from gradguard.project.imports import ImportIndex
 from gradguard.project.survey import Survey, Unit
+from gradguard.stories.lines import Line
 
 RUN_WITH_CLASS = ("__init__", "__post_init__", "forward", "__call__")
 Definition = tuple[Survey, Unit]
+
+
+class Way(NamedTuple):
+    distance: int  # in callers
+    line: Line  # of the function that the name leads to
 
 
 class Candidates:
@@ -59,19 +66,21 @@ class Candidates:
                 found += survey.mentioning(name)[: LIMITS.callers]
         return found
 
-    def names_leading_to(self, unit: Unit) -> dict[str, int]:
-        """The names by which a launch could select a definition, each with how many steps away it is."""
+    def names_leading_to(self, unit: Unit) -> dict[str, Way]:
+        """The names by which a launch could select a definition."""
         path = self.survey.path
-        found = {unit.name: 0, unit.top.name: 0, path.parent.name if path.stem == "__init__" else path.stem: 1}
+        built = Way(0, (path, unit.top.methods.get("__init__", unit).node.lineno))
+        found = {path.parent.name if path.stem == "__init__" else path.stem: built._replace(distance=1)}
+        found |= {unit.top.name: built, unit.name: Way(0, (path, unit.node.lineno))}
         level: list[Definition] = [(self.survey, unit)]
         for distance in range(1, LIMITS.caller_depth + 1):
             users = [user for survey, inner in level for user in self._users(survey, inner)]
             level = [(survey, user) for survey, user in users if user.top.name not in found or user.name not in found]
             for survey, user in level[: LIMITS.callers_per_file]:
                 for name in (user.name, user.top.name, survey.path.stem):
-                    found.setdefault(name, distance + 1)
+                    found.setdefault(name, Way(distance + 1, (survey.path, user.node.lineno)))
             del level[LIMITS.callers_per_file :]
-        return {name: distance for name, distance in found.items() if name not in RUN_WITH_CLASS}
+        return {name: way for name, way in found.items() if name not in RUN_WITH_CLASS}
 
     def is_part(self, survey: Survey, unit: Unit) -> bool:
         """Whether another module uses this one, by itself or through a factory."""

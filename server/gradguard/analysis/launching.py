@@ -88,6 +88,8 @@ class LaunchSearch:
             may_train = priors.is_training_script(script.stem) or any(it.ran_with_grad or it.stopped for it in own)
             if any(outcome.trains for outcome in own) or not may_train:
                 return
+            if sum(outcome.steps for outcome in own[1:] if outcome.ran_backward) > LIMITS.ready_launch_steps:
+                return  # they get to the backward, and something else hides the model
             entries = (entry for outcome in own[:2] for entry in self._ways_on(outcome))
             ranked = sorted(self._untried(entries), key=_promise)
             if not ranked:
@@ -111,10 +113,10 @@ class LaunchSearch:
             self._tries[lead.hint] += 1
             self.run(lead.entry)
 
-    def explore(self, path: Path) -> None:
+    def explore(self, path: Path, is_exposed: bool) -> None:
         """Change the options that shape a graph: one at a time while that is cheap, and then this file's together."""
         self.vary(LIMITS.exploring_steps, path, lambda turn: turn.shapes_graph)
-        for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains][:1]:
+        for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains and is_exposed][:1]:
             untried = {turn for turn, _ in self.untried() if turn.shapes_graph and turn.place.path == path}
             gone = self._ways_gone()
             self._change_together(outcome, (it for it in outcome.turns if it in untried and it.place not in gone), 1)
@@ -202,9 +204,11 @@ class LaunchSearch:
         training = {outcome.entry.path for outcome in outcomes if outcome.trains}
         # Changes are not piled on a launch that fails to train, where another of its script does.
         outcomes = [it for it in outcomes if it.trains or it.entry.path not in training or not it.entry.arguments]
+        gone = self._ways_gone()
         for outcome in outcomes:
             for turn in outcome.turns:
-                if (distance := _distance(turn, goals, names)) is not None:
+                is_spent = turn.place in gone and len(turn.alternatives) == 1 and not turn.constants
+                if not is_spent and (distance := _distance(turn, goals, names)) is not None:
                     wanted.update((folded(word), distance + 1) for word in turn.constants if folded(word) not in wanted)
                     for alternative in turn.alternatives:
                         if self._is_new(entry := varied(outcome.entry, alternative)):

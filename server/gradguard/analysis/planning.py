@@ -25,7 +25,7 @@ from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.scripts import Scripts
 from gradguard.project.survey import Survey, Unit, lines_of
-from gradguard.project.writes import builds_writer, drives
+from gradguard.project.writes import builds_writer, drives, only_loads
 from gradguard.rules.story import Story
 from gradguard.source.text import SourceError
 from gradguard.stories.lines import Line
@@ -86,9 +86,13 @@ class Plan:
         unit = self.survey.unit_at(line)
         if unit is None:
             return Goal(self.path, line, range(0), {})
-        first = self.path, unit.node.lineno
-        is_entered = any(it.trains and first in it.lines.visited for it in self.launches.outcomes.values())
-        return Goal(self.path, line, unit.lines, {} if is_entered else self._names_leading_to(unit))
+        entered = [it.lines.visited for it in self.launches.outcomes.values() if it.trains]
+        if any((self.path, unit.node.lineno) in visited for visited in entered):
+            return Goal(self.path, line, unit.lines, {})
+        # A name selects nothing new if a launch has already been where it leads.
+        ways = self._names_leading_to(unit).items()
+        names = {name: way.distance for name, way in ways if not any(way.line in visited for visited in entered)}
+        return Goal(self.path, line, unit.lines, names)
 
     def _run_launches(self) -> None:
         survey = self.survey
@@ -111,8 +115,10 @@ class Plan:
                 self._launch(script)
         if self.launches.outcomes and survey.writes and survey.uses_torch:
             self.launches.pursue(self._goals)
-            self.launches.explore(self.path)
-            if any(path == self.path for it in self.launches.outcomes.values() for path, _ in it.lines.on_results):
+            seen = [outcome.lines for outcome in self.launches.outcomes.values()]
+            is_exposed = any(path == self.path for lines in seen for path, _ in lines.on_graph | lines.lost)
+            self.launches.explore(self.path, is_exposed or bool(survey.backwards))
+            if any(path == self.path for lines in seen for path, _ in lines.on_results):
                 self.launches.try_other_models(self.path)
 
     def _launch(self, script: Path) -> None:
@@ -137,10 +143,13 @@ class Plan:
         survey, unit = self.survey, self.survey.unit_at(statement.lineno)
         if not survey.uses_torch or self._is_aside(statement):
             return False
-        if unit is None or unit in survey.trainers:
-            return True
+        if unit is None:
+            return not only_loads(statement)
         if drives(statement):
-            return is_trained(self.files, survey, entries_for(survey, unit)[-1])
+            is_set_up = only_loads(statement) and unit not in survey.trainers
+            return not is_set_up and is_trained(self.files, survey, entries_for(survey, unit)[-1])
+        if unit in survey.trainers:
+            return True
         ran, span = self._run_alone(survey, unit), _span(survey, statement)
         if any(span & (it.lines.latent | it.lines.contested | it.lines.lasting) for it in ran):
             return True
@@ -233,7 +242,9 @@ class Plan:
         if not lines or depth == LIMITS.caller_depth:
             return
         for survey, unit in self.candidates.callers(*callee):
-            if not survey.uses_torch or self._is_settled(survey, unit) or not self._may_run_caller(unit):
+            if not survey.uses_torch or self._is_settled(survey, unit) or self._is_launched_trainer(survey, unit):
+                continue
+            if not self._may_run_caller(unit):
                 continue
             ran = [outcome for outcome in self._run_alone(survey, unit) if all(outcome is not o for o in below)]
             for outcome in below:
@@ -242,6 +253,11 @@ class Plan:
             is_factory = not reached and unit.owner is None and isinstance(unit.node, ast.FunctionDef)
             unsettled = lines if is_factory else _unsettled(ran, reached, findings=depth == 0)
             self._run_callers((survey, unit), ran, unsettled, depth + 1)
+
+    def _is_launched_trainer(self, survey: Survey, unit: Unit) -> bool:
+        """On its own it would cost as much again, and know less."""
+        line = survey.path, unit.node.lineno
+        return unit in survey.trainers and any(it.trains and line in it.lines.visited for it in self.drivers)
 
     def _may_run_caller(self, unit: Unit) -> bool:
         """Callers are ever larger networks, and each adds less."""

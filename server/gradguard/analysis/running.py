@@ -88,6 +88,7 @@ def _execute(
     run_of(m).flags_vary, run_of(m).plain_inputs = not again, entry.plain
     run_of(m).is_cautious = entry.is_cautious
     m.idle_steps = LIMITS.patient_idle_steps if entry.is_cautious or trace else LIMITS.idle_steps
+    m.heavy_steps = budget if entry.is_cautious or trace else LIMITS.heavy_steps
     run_of(m).place(files.settings.device, is_script)
     tape.digest = Digest(m) if trace else None
     start = Start(m, entry, survey, files)

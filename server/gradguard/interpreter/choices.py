@@ -73,7 +73,7 @@ class Choice(Value):
         self.each(m, lambda option: option.set_attribute(m, name, value))
 
     def call(self, m: Machine, args: Args) -> Value:
-        return self.each(m, lambda value: value.call(m, args))
+        return m.libraries.joint_call(m, self, args) or self.each(m, lambda value: value.call(m, args))
 
     def item(self, m: Machine, index: Value) -> Value:
         return self.each(m, lambda value: value.item(m, index.now(m)))

@@ -31,6 +31,7 @@ VariableKind = Literal["branch", "setting", "may", "likely", "guess", "input", "
 Literals = frozenset[int]
 _MOST_LITERALS = 48
 _SIGNATURE_BITS = 240
+_SHIFT = 30  # a pair of conditions is one int, which the garbage collector need not visit
 
 
 @dataclass(slots=True, eq=False)
@@ -54,8 +55,8 @@ class Logic:
         self._nodes: list[tuple[int, Cond, Cond]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
         self._signatures = [0, 0]  # by condition: conditions with no bit in common have no variable in common
         self._unique: dict[tuple[int, Cond, Cond], Cond] = {}
-        self._conjunctions: dict[tuple[Cond, Cond], Cond] = {}
-        self._meetings: dict[tuple[Cond, Cond], bool] = {}
+        self._conjunctions: dict[int, Cond] = {}
+        self._meetings: dict[int, bool] = {}
         self._restrictions: dict[tuple[Cond, Cond], Cond] = {}
         self._folded: dict[tuple[Cond, Cond], Cond] = {}
         self._supports = {FALSE: 0, TRUE: 0}
@@ -80,7 +81,7 @@ class Logic:
             a, b = b, a
         if a <= TRUE:
             return b if a else FALSE
-        result = self._conjunctions.get((a, b))
+        result = self._conjunctions.get(a << _SHIFT | b)
         if result is None:
             result = self.exactly_both(a, b)
         return self._fold_both(a, b) if result is None else result
@@ -115,7 +116,7 @@ class Logic:
         try:
             return self._meets(a, b)
         except _TooTangled:
-            self._meetings[min(a, b), max(a, b)] = may = not _clash(self._implied(a) | self._implied(b))
+            self._meetings[min(a, b) << _SHIFT | max(a, b)] = may = not _clash(self._implied(a) | self._implied(b))
             return may
 
     def implies(self, a: Cond, b: Cond) -> bool:
@@ -196,7 +197,7 @@ class Logic:
             return b if a else FALSE
         if a | 1 == b | 1:
             return a if a == b else FALSE
-        result = self._conjunctions.get((a, b))
+        result = self._conjunctions.get(a << _SHIFT | b)
         if result is None:
             self._fuel -= 1
             if self._fuel < 0:
@@ -209,7 +210,7 @@ class Logic:
                 result = self._node(top_b, self._both(a, low_b), self._both(a, high_b))
             else:
                 result = self._node(top_a, self._both(low_a, low_b), self._both(high_a, high_b))
-            self._conjunctions[a, b] = result
+            self._conjunctions[a << _SHIFT | b] = result
         return result
 
     def _meets(self, a: Cond, b: Cond) -> bool:
@@ -219,7 +220,7 @@ class Logic:
             return a != FALSE
         if a | 1 == b | 1:
             return a == b
-        result = self._meetings.get((a, b))
+        result = self._meetings.get(a << _SHIFT | b)
         if result is None:
             self._fuel -= 1
             if self._fuel < 0:
@@ -230,7 +231,7 @@ class Logic:
                 low_b = high_b = b
             elif top_b > top_a:
                 low_a = high_a = a
-            result = self._meetings[a, b] = self._meets(low_a, low_b) or self._meets(high_a, high_b)
+            result = self._meetings[a << _SHIFT | b] = self._meets(low_a, low_b) or self._meets(high_a, high_b)
         return result
 
     def _restrict(self, a: Cond, known: Cond) -> Cond:

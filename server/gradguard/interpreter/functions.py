@@ -79,6 +79,8 @@ class Function(Value):
         call = self.node, m.node
         if m.idle_calls and call in m.idle_calls and not m.libraries.holds_graph(m, args.values()):
             return self._unfollowed(m, args)
+        if m.trainings and self._has_trained_elsewhere(m, args):
+            return self._unfollowed(m, Args([]))
         frame = Frame(self.scope.module, self.scope, m.path, m.steps)
         frame.function, frame.called_from, frame.depth = self, m.here(), m.frame.depth + 1
         m.visited[self.node] = module = frame.module
@@ -87,7 +89,7 @@ class Function(Value):
             m.libraries.note_call(m, frame)
         if module.outline.is_generator(self.node):
             return Generator(self, frame)
-        path, handlers, effects = m.path, len(m.handlers), m.libraries.effects()
+        path, handlers, effects, milestones = m.path, len(m.handlers), m.libraries.effects(), m.milestones
         frame.toll = m.libraries.training_progress(), m.logic.folds
         try:
             result = self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
@@ -99,10 +101,19 @@ class Function(Value):
             return self._unfollowed(m, args)
         # Once training is under way, a long call that did nothing for it, such as an evaluation, has shown all it can.
         cost = m.steps - frame.started
-        is_idle = cost > m.idle_steps and m.milestones and effects == m.libraries.effects()
+        if cost <= m.idle_steps:
+            return result
+        is_idle = (m.milestones or m.libraries.records_nothing()) and effects == m.libraries.effects()
         if is_idle and (cost > LIMITS.patient_idle_steps or not m.libraries.holds_tensor(m, result)):
             m.idle_calls.add(call)
+        elif cost > m.heavy_steps and not milestones and m.milestones:
+            m.trainings[self] = path, _objects(args)
         return result
+
+    def _has_trained_elsewhere(self, m: Machine, args: Args) -> bool:
+        """A script starts the same training in several ways: in one process or in many, say."""
+        path, objects = m.trainings.get(self, (TRUE, None))
+        return not m.logic.meets(path, m.path) and objects == _objects(args)
 
     def _unfollowed(self, m: Machine, args: Args) -> Value:
         m.gap("limit", f"`{self.name}` is costly, and was not followed to its end", args.values())
@@ -191,6 +202,12 @@ class Function(Value):
 
 def _key(args: Args) -> Hashable:
     return (*args.keywords, *(value.key() for value in args.values()))
+
+
+def _objects(args: Args) -> Hashable:
+    return tuple(
+        value for value in args.values() if not isinstance(value, Const) and not getattr(value, "plain", False)
+    )
 
 
 def _holds_name(values: list[Value]) -> bool:

@@ -54,6 +54,7 @@ class _Effort:
         self.m, self.node, self.started, self.statements = m, m.node, m.steps, len(m.executed)
         self.milestones, self.effects = m.milestones, m.libraries.effects()
         self.is_inner, self.is_repeated = m.loop_pass is not None, m.node in m.rehearsed
+        self.rehearsed = len(m.rehearsed)
 
     @property
     def steps(self) -> int:
@@ -66,6 +67,11 @@ class _Effort:
     @property
     def is_costly(self) -> bool:
         return self.steps > LIMITS.costly_steps
+
+    @property
+    def is_heavy(self) -> bool:
+        """It trains a large model, and makes no more passes than show what one carries to the next."""
+        return self.trains and self.steps > self.m.heavy_steps
 
     @property
     def is_idle(self) -> bool:
@@ -82,6 +88,9 @@ class _Effort:
         m = self.m
         if self.is_idle and m.libraries.records_nothing():
             m.gap("limit", "a costly loop that records no graph runs once")
+            return True
+        if self.is_heavy and len(m.rehearsed) > self.rehearsed and not _awaits_later_pass(m, self.node):
+            m.gap("limit", "a costly loop over epochs runs once")
             return True
         return self.is_repeated and self.trains and len(m.executed) == self.statements
 
@@ -132,7 +141,7 @@ def _middle(m: Machine, effort: _Effort, length: int, breadth: int, is_short: bo
         index += 1
     # A third pass shows what takes three steps to go wrong. With a large model, the next epoch shows that too.
     is_nested = effort.is_inner or m.milestones - effort.milestones > _MILESTONES_OF_A_PASS
-    is_costly = effort.is_costly and (is_nested or not effort.trains)
+    is_costly = effort.is_heavy or (effort.is_costly and (is_nested or not effort.trains))
     if length > 2 and not is_costly and (effort.trains or _is_periodic(m, effort.node)):
         yield length - 2
 
@@ -140,6 +149,17 @@ def _middle(m: Machine, effort: _Effort, length: int, breadth: int, is_short: bo
 def _has_run_whole(m: Machine, loop: ast.AST) -> bool:
     """No later item could take a branch that is new."""
     return not isinstance(loop, ast.stmt) or all(statement in m.executed for statement in nested_statements(loop))
+
+
+def _awaits_later_pass(m: Machine, loop: ast.AST) -> bool:
+    """Code that has not run hangs on a test of the loop's variable, here or in a function that is handed it."""
+    counters = {node.id for node in ast.walk(getattr(loop, "target", loop)) if isinstance(node, ast.Name)}
+    return not isinstance(loop, ast.For) or any(
+        isinstance(statement, ast.If)
+        and any(arm and arm[0] not in m.executed for arm in (statement.body, statement.orelse))
+        and not counters.isdisjoint(module.outline.vocabulary(statement.test).names)
+        for statement, module in m.executed.items()
+    )
 
 
 def _waits(m: Machine, loop: ast.AST, breadth: int) -> bool:
@@ -220,6 +240,8 @@ def execute_while(m: Machine, node: ast.While) -> None:
                 m.loop_pass = Pass(node, started, weight, outer, breadth, assumed=bool(finished))
                 body()
                 if breadth > LIMITS.one_pass_breadth or (counted + sampled == 1 and effort.has_shown_all()):
+                    break
+                if effort.is_heavy and counted + sampled > 1:
                     break
             effort.finish()
         finally:

@@ -13,7 +13,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from gradguard.interpreter.choices import choose
+from gradguard.interpreter.choices import Choice, choose
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond, Logic, Variable, VariableKind
 from gradguard.interpreter.frames import Abandoned, Binding, Fork, Frame, Handler, OutOfBudget, Pass, SideCall, Site
 from gradguard.interpreter.gaps import Gap, GapKind
@@ -67,6 +67,9 @@ class Libraries(Protocol):
 
     def update(self, m: Machine, operator: str, left: Value, right: Value) -> Value | None: ...
 
+    def joint_call(self, m: Machine, callee: Choice, args: Args) -> Value | None:
+        """One call that does for every option, if there is one."""
+
     def unknown_call(self, m: Machine, callee: Unknown, args: Args) -> Value: ...
 
     def unfollowed_call(self, m: Machine, callee: Unknown, args: Args) -> Value: ...
@@ -115,6 +118,7 @@ class Machine(ABC):
         self.in_project: Callable[[Location], bool] = lambda location: True
         self.short_loop = LIMITS.short_loop
         self.side_call_steps, self.idle_steps = LIMITS.side_call_steps, LIMITS.idle_steps
+        self.heavy_steps = LIMITS.heavy_steps
         logic.on_fold = lambda: self.gap("limit", "too many conditions hold together")
 
         # The program's modules.
@@ -145,6 +149,7 @@ class Machine(ABC):
         self.runaways = 0  # calls that were given up for their cost
         self.idle_calls: set[Hashable] = set()  # functions, each with a call of it, that are not followed again
         self.rehearsed: set[ast.AST] = set()  # costly training loops that have made several passes
+        self.trainings: dict[Function, tuple[Cond, Hashable]] = {}  # heavy calls: their paths and arguments
         self._side_call: SideCall | None = None
         self._abandoned: set[Hashable] = set()
         self._next_poll = self._charged = self._folds_forgiven = 0

@@ -25,6 +25,7 @@ from gradguard.libraries.python.reflection import builtin
 from gradguard.libraries.python.texts import text_attribute
 from gradguard.libraries.pytorch import guesses, methods
 from gradguard.libraries.pytorch.callers import CallRecord
+from gradguard.libraries.pytorch.containers import call_through_wrappers
 from gradguard.libraries.pytorch.namespace import NN, OPTIM, TORCH
 from gradguard.libraries.pytorch.run import TorchRun
 from gradguard.libraries.pytorch.tensors import Likely, promote, tensors_in
@@ -100,6 +101,9 @@ class Catalog:
 
     def update(self, m: Machine, operator: str, left: Value, right: Value) -> Value | None:
         return methods.update(m, operator, left, right)
+
+    def joint_call(self, m: Machine, callee: Choice, args: Args) -> Value | None:
+        return call_through_wrappers(m, callee, args)
 
     def unknown_call(self, m: Machine, callee: Unknown, args: Args) -> Value:
         return guesses.unknown_call(m, callee, args)

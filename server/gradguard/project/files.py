@@ -25,6 +25,7 @@ from gradguard.source.text import Source, SourceError
 # A tree takes about twenty times the memory of its text.
 MAX_PARSED_CHARACTERS = 5_000_000
 _WORD = re.compile(r"[A-Za-z][\w-]*")
+_COMMENT = re.compile(r"#.*")
 _METHOD = re.compile(r" def (\w+)")
 
 
@@ -170,7 +171,7 @@ class Files:
     def words(self, path: Path) -> frozenset[str]:
         """Of a data file, however they are spelt."""
         if path not in self._words:
-            self._words[path] = frozenset(map(folded, _WORD.findall(self.data(path) or "")))
+            self._words[path] = frozenset(map(folded, _WORD.findall(_COMMENT.sub("", self.data(path) or ""))))
         return self._words[path]
 
     def folded_text(self, path: Path) -> str:

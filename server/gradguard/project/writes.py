@@ -89,6 +89,11 @@ def drives(statement: ast.stmt) -> bool:
     return any(isinstance(node, ast.Call) and label_of(node) in _DRIVING for node in header_nodes(statement))
 
 
+def only_loads(statement: ast.stmt) -> bool:
+    calls = {label_of(node) for node in header_nodes(statement) if isinstance(node, ast.Call)}
+    return calls & _DRIVING == {"load_state_dict"}
+
+
 def builds_writer(statement: ast.stmt) -> bool:
     """Whether it makes a layer that will write when it is called, rather than writing itself."""
     if isinstance(statement, FunctionNode):

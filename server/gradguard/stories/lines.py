@@ -26,6 +26,7 @@ class Lines:
     latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
     lasting: set[Line] = field(default_factory=set)  # writes to weights, buffers and other state
+    on_graph: set[Line] = field(default_factory=set)  # writes, with grad on, to something that needs grad
     on_results: set[Line] = field(default_factory=set)  # writes, outside any module, to what a module returned
     without_grad: set[Line] = field(default_factory=set)
     lost: set[Line] = field(default_factory=set)  # writes to what is not known
@@ -62,8 +63,11 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
         (lines.lost if is_lost else lines.written).update(at)
         if not write.grad_enabled and not assumes_inference:
             lines.without_grad.update(at)
-        if origin.relation in ("parameter", "buffer") or _is_in_set_up(origin.site):
+        is_own = not _is_hidden(write) and not _is_during_construction(write.action.site)
+        if is_own and (origin.relation in ("parameter", "buffer") or _is_in_set_up(origin.site)):
             lines.lasting.update(at)
+        if is_own and write.grad_enabled and write.tensor.base.needs:
+            lines.on_graph.update(at)
         if write.grad_enabled and _is_in_forward(origin.site) and not _is_in_forward(write.action.site):
             lines.on_results.update(at)
         if is_contested:
@@ -77,7 +81,9 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
     for site, value in run_of(m).lost_writes:
         if line := line_of(site):
             lines.lost.add(line)
-            lines.latent.update([line] if isinstance(value, Input) or value.sources else [])
+            lines.latent.update(
+                [line] if (isinstance(value, Input) or value.sources) and not _is_during_construction(site) else []
+            )
     lines.settled.update(filter(None, (line_of(event.site) for event in tape.backwards if event.has_graph)))
     return lines
 
@@ -85,6 +91,18 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
 def _is_in_set_up(site: Site) -> bool:
     function = site.frame.function
     return function is None or function.name == "__init__"
+
+
+def _is_during_construction(site: Site | None) -> bool:
+    while site is not None and not (site.frame.function and site.frame.function.name == "__init__"):
+        site = site.frame.called_from
+    return site is not None
+
+
+def _is_hidden(write: Write) -> bool:
+    """A layer keeps its own books: running statistics, say."""
+    action = write.action
+    return (action.unrecorded and action.form == "flag") or action.site.frame.module.outline.origin == "stub"
 
 
 def _is_in_forward(site: Site) -> bool:

@@ -32,7 +32,7 @@ HYDRA = Shelf("hydra")
 HYDRA.add(HYDRA, "experimental")
 _UTILS = HYDRA.child("utils")
 _UTILS.members.update(get_original_cwd=OS.members["getcwd"], to_absolute_path=OS_PATH.members["abspath"])
-_OLD_TARGETS = frozenset(["class", "cls", "target"])
+_OLD_TARGETS = ("class", "cls", "target")
 _NAME = Parameter("config_name", ("--config-name", "-cn"))
 _PATH = Parameter("config_path", ("--config-path", "-cp"))
 _OTHER_FLAGS = [
@@ -154,10 +154,10 @@ def _built(m: Machine, config: Value, passed: Args, converts: bool, depth: int) 
     if not isinstance(config, Node) or depth >= LIMITS.data_depth:
         return config
     held = {key.key(): value for key, value, _ in table_of(m, config).entries(m)}
-    if not depth and "_target_" not in held and (named := held.keys() & _OLD_TARGETS):
+    if not depth and "_target_" not in held and (named := [key for key in _OLD_TARGETS if key in held]):
         # Before Hydra 1.0 the arguments stood apart, and were not built in their turn.
         listed = table_of(m, held["params"]).entries(m) if "params" in held else []
-        held = {key.key(): value for key, value, _ in listed} | {"_target_": held[min(named)], "_recursive_": NO}
+        held = {key.key(): value for key, value, _ in listed} | {"_target_": held[named[0]], "_recursive_": NO}
     converts = constant(held.pop("_convert_", None), "all" if converts else "none") != "none"
     recurses, is_partial = constant(held.pop("_recursive_", None), True), constant(held.pop("_partial_", None))
     target, positional = held.pop("_target_", None) or passed.keywords.pop("_target_", None), held.pop("_args_", None)

@@ -177,6 +177,32 @@ def _run_wrapped(m: Machine, wrapper: Instance, args: Args) -> Value:
 
 @module_method("forward", cls=DISTRIBUTED)
 def _run_distributed(m: Machine, wrapper: Instance, args: Args) -> Value:
+    _broadcast_buffers(m, wrapper)
+    return _run_wrapped(m, wrapper, args) or NONE
+
+
+def call_through_wrappers(m: Machine, choice: Choice, args: Args) -> Value | None:
+    """A model that is wrapped on some paths runs once for all of them."""
+    if not any(map(_is_wrapper, choice.parts())):
+        return None
+
+    def unwrapped(option: Value) -> Value:
+        if not _is_wrapper(option):
+            return option
+        if isinstance(option, Instance) and option.cls is DISTRIBUTED:
+            _broadcast_buffers(m, option)
+        return option.attribute(m, "module")
+
+    return choice.each(m, unwrapped).call(m, args)
+
+
+def _is_wrapper(value: Value) -> bool:
+    if not isinstance(value, Instance) or value.cls not in (DATA_PARALLEL, DISTRIBUTED):
+        return False
+    return "<hooked>" not in value.attributes
+
+
+def _broadcast_buffers(m: Machine, wrapper: Instance) -> None:
     run = run_of(m)
     broadcasts = constant(wrapper.attributes.get("broadcast_buffers"), True)
     if broadcasts and run.version and run.version <= LAST_WITH_COUNTED_BROADCAST:
@@ -190,7 +216,6 @@ def _run_distributed(m: Machine, wrapper: Instance, args: Args) -> Value:
         wrapper.attributes["<due>"] = boolean(
             m, m.logic.select(m.path, m.logic.both(run.tape.grad_enabled, syncs), due)
         )
-    return _run_wrapped(m, wrapper, args) or NONE
 
 
 class _NoSync(Value):

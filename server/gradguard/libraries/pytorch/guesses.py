@@ -132,7 +132,8 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
     sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]
     reason = f"a call of `{label}`, which is not known" if label else "a call of something unknown"
     if callee.reason.endswith("not installed"):
-        reason = f"a call of `{label}`, from {callee.reason}"
+        package = callee.reason[callee.reason.rfind("the package") :]
+        reason = f"a call of {f'`{label}`' if label else 'something'}, from {package}"
     elif not isinstance(callee, Input) and callee.site and not callee.reason.startswith("a call of"):
         reason += f": it is {callee.reason}"
     if sources:

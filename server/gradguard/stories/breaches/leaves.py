@@ -86,11 +86,16 @@ def _made_from(tensor: Tensor) -> Tensor | None:
 
 def _unregistered(course: Course) -> Iterator[Story]:
     """`self.scale = nn.Parameter(...).to(device)` is no parameter, so `parameters()` leaves it out."""
-    for listing in {listing.leaves: listing for listing in reversed(course.ledger.listings)}.values():
-        update = next((it for it in course.updates if any(leaf in listing.leaves for _, leaf in it.owned)), None)
-        if update is None or not isinstance(listing.module, Instance):
+    listings = {listing.leaves: listing for listing in reversed(course.ledger.listings)}.values()
+    searched: set[Instance] = set()
+    for listing in sorted(listings, key=lambda listing: -len(listing.leaves)):
+        if not isinstance(listing.module, Instance) or listing.module in searched:
             continue
-        for tensor in (it for module in modules_in(listing.module) for _, it in members(module)):
+        update = next((it for it in course.updates if any(leaf in listing.leaves for _, leaf in it.owned)), None)
+        if update is None:
+            continue
+        searched.update(modules := list(modules_in(listing.module)))
+        for tensor in (it for module in modules for _, it in members(module)):
             leaf = (
                 _made_from(tensor)
                 if isinstance(tensor, TensorValue) and tensor.base.needs and not tensor.leaf
