@@ -194,7 +194,7 @@ def _uses_of(function: Function) -> Uses:
 
 def _goes_either_way(function: Function, name: str) -> bool:
     """An argument that the function tests for None is taken both as given and as None."""
-    if priors.is_carried_state(name):
+    if priors.is_carried_state(name) or priors.serves_generation(name):
         return False
     return name in _uses_of(function).tested_for_none
 

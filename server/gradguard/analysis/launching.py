@@ -41,8 +41,9 @@ class Goal(NamedTuple):
 
 class _Lead(NamedTuple):
     distance: int
-    hint: Hashable  # why it may get there; a hint that fails twice is dropped
+    hint: Hashable  # why it may get there
     entry: Entry
+    tries: int = _TRIES_FOR_A_HINT  # after which the hint is dropped
 
 
 def entry_of(launch: Launch) -> Entry:
@@ -86,11 +87,15 @@ class LaunchSearch:
         for _ in range(LIMITS.starting_launches):
             own = [outcome for entry, outcome in self.outcomes.items() if entry.path == script]
             may_train = priors.is_training_script(script.stem) or any(it.ran_with_grad or it.stopped for it in own)
-            if any(outcome.trains for outcome in own) or not may_train:
+            if any(outcome.trains and not outcome.is_refused for outcome in own) or not may_train:
                 return
             if sum(outcome.steps for outcome in own[1:] if outcome.ran_backward) > LIMITS.ready_launch_steps:
                 return  # they get to the backward, and something else hides the model
             entries = (entry for outcome in own[:2] for entry in self._ways_on(outcome))
+            if own[-1].is_refused and (own[-1].trains or not self.scripts.launches.of(script)):
+                entries = (
+                    varied(own[-1].entry, it) for turn in own[-1].turns if turn.raised for it in turn.alternatives
+                )
             ranked = sorted(self._untried(entries), key=_promise)
             if not ranked:
                 return
@@ -106,12 +111,16 @@ class LaunchSearch:
         for tried in range(LIMITS.launches):
             if tried >= _TRIES_FOR_A_HINT and not any(outcome.trains for outcome in self.outcomes.values()):
                 return  # whatever stops these launches stops the next
-            leads = (lead for lead in self._leads(goals()) if self._tries[lead.hint] < _TRIES_FOR_A_HINT)
-            lead = min(leads, key=lambda lead: (self._tries[lead.hint], lead.distance), default=None)
+            leads = (lead for lead in self._leads(goals()) if self._tries[lead.hint] < lead.tries)
+            lead = min(leads, key=self._rank, default=None)
             if lead is None or self.steps > LIMITS.launch_steps:
                 return
-            self._tries[lead.hint] += 1
+            self._tries.update([lead.hint, (lead.hint, lead.entry.path)])
             self.run(lead.entry)
+
+    def _rank(self, lead: _Lead) -> tuple[int, int, int]:
+        """A hint that failed with one script is tried next with another."""
+        return self._tries[lead.hint], self._tries[lead.hint, lead.entry.path], lead.distance
 
     def explore(self, path: Path, is_exposed: bool) -> None:
         """Change the options that shape a graph: one at a time while that is cheap, and then this file's together."""
@@ -200,21 +209,28 @@ class LaunchSearch:
                 names[name] = min(steps, names.get(name, steps))
         wanted = {folded(name): distance for name, distance in names.items()}
         # The launches that got furthest are built on first.
-        outcomes = sorted(self.outcomes.values(), key=lambda it: (it.trains, it.entry not in self._combined))[::-1]
+        outcomes = sorted(self.outcomes.values(), key=lambda it: (not it.trains, it.entry in self._combined))
         training = {outcome.entry.path for outcome in outcomes if outcome.trains}
-        # Changes are not piled on a launch that fails to train, where another of its script does.
-        outcomes = [it for it in outcomes if it.trains or it.entry.path not in training or not it.entry.arguments]
+        # Changes are not piled on a launch that fails to train, where another does.
+        outcomes = [
+            it
+            for it in outcomes
+            if it.trains or not (it.entry.path in training or (training and it.ran_backward)) or not it.entry.arguments
+        ]
         gone = self._ways_gone()
         for outcome in outcomes:
-            for turn in outcome.turns:
+            for turn in outcome.turns if outcome.trains or not (training and outcome.ran_backward) else ():
                 is_spent = turn.place in gone and len(turn.alternatives) == 1 and not turn.constants
                 if not is_spent and (distance := _distance(turn, goals, names)) is not None:
                     wanted.update((folded(word), distance + 1) for word in turn.constants if folded(word) not in wanted)
                     for alternative in turn.alternatives:
                         if self._is_new(entry := varied(outcome.entry, alternative)):
-                            yield _Lead(distance, (turn.place, alternative), entry)
+                            yield _Lead(
+                                distance, (turn.place, alternative), entry, 1 if distance else _TRIES_FOR_A_HINT
+                            )
         # A word that every launch so far has held selects nothing.
-        common = frozenset.intersection(*(self._words(outcome.entry) for outcome in outcomes)) if outcomes else ()
+        best = [outcome for outcome in outcomes if outcome.trains] or outcomes
+        common = frozenset.intersection(*(self._words(outcome.entry) for outcome in best)) if best else ()
         for word in common:
             wanted.pop(word, None)
         for entry, words in self._candidates(outcomes):
@@ -232,6 +248,11 @@ class LaunchSearch:
                 if (base.path, alternative) not in offered and self._is_new(entry := varied(base, alternative)):
                     offered.add((base.path, alternative))
                     yield entry, self._words(base._replace(arguments=alternative.arguments)) - self._words(base)
+            for turn in outcome.turns if outcome.trains else ():
+                for key in turn.alternatives if not turn.skipped_lines and len(turn.alternatives) > 1 else ():
+                    if (base.path, key) not in offered:
+                        offered.add((base.path, key))
+                        yield varied(base, key), frozenset([folded(key.arguments[-1].rpartition("=")[2])])
 
     def _words_of(self, entry: Entry) -> frozenset[str]:
         """Of its arguments, and of the files that they name."""

@@ -78,6 +78,10 @@ class Outcome:
         """It got to a backward with a graph that is known."""
         return any(followed.has_weights for followed in self.backwards)
 
+    @property
+    def is_refused(self) -> bool:
+        return any(turn.raised and turn.alternatives for turn in self.turns)
+
 
 def dependency(files: Files, path: Path, names: frozenset[str] | None) -> Dependency:
     """Only an open file changes often enough to be worth a fingerprint."""

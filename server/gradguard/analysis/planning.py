@@ -92,6 +92,8 @@ class Plan:
         # A name selects nothing new if a launch has already been where it leads.
         ways = self._names_leading_to(unit).items()
         names = {name: way.distance for name, way in ways if not any(way.line in visited for visited in entered)}
+        for stem in {path.stem for visited in entered for path, _ in visited} - {unit.name, unit.top.name}:
+            names.pop(stem, None)
         return Goal(self.path, line, unit.lines, names)
 
     def _run_launches(self) -> None:
@@ -216,7 +218,7 @@ class Plan:
             calls
             for driver in self.drivers
             for (path, _), calls in driver.calls.items()
-            if calls.as_model == parameters and calls.with_grad and path.parent == survey.path.parent
+            if (calls.as_model or ())[:2] == parameters[:2] and calls.with_grad and path.parent == survey.path.parent
         ]
         return peers if peers and not self.candidates.is_part(survey, forward) else []
 

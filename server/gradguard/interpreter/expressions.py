@@ -47,10 +47,10 @@ def test(m: Machine, node: ast.expr, then: Iterable[ast.AST] = (), otherwise: It
     return cond
 
 
-def note_pick(m: Machine, key: Value, *others: ast.AST, table: Value = NONE) -> None:
+def note_pick(m: Machine, key: Value, *others: ast.AST, table: Value = NONE, names: Iterable[str] = ()) -> None:
     """An option picks one of several things."""
     if type(key) is Option:
-        keys = table.slots if isinstance(table, Mapping) and len(table.slots) <= LIMITS.repeats else ()
+        keys = table.slots if isinstance(table, Mapping) else names
         m.forks.append(Fork(m.here(), frozenset([key.name]), others, tuple(it for it in keys if isinstance(it, str))))
 
 

@@ -33,12 +33,13 @@ class Turn:
     place: Place
     alternatives: tuple[Alternative, ...]  # that could make it go another way; none where a file gave the option
     skipped_lines: tuple[tuple[int, int], ...]
-    skipped_names: frozenset[str]  # that the skipped code speaks of
+    skipped_names: frozenset[str]  # that only the skipped code speaks of
     constants: frozenset[str]  # that the options were compared with
     shapes_graph: bool  # either way of it handles a graph or builds a layer, before a backward
     is_aside: bool  # it comes before any graph is built or after the last backward, and skips no backward
     left_early: bool  # the way that it went returns or the like, and so skipped more
     would_leave: bool  # the other way does
+    raised: bool  # the way that it went raises: the script refuses the option's value
 
     def skips(self, path: Path, line: int) -> bool:
         return path == self.place.path and any(first <= line <= last for first, last in self.skipped_lines)
@@ -69,16 +70,18 @@ def turns_of(m: Machine) -> tuple[Turn, ...]:
             for alternative in offered[option] or _spelt(invocation, option, fork, constants)
         ]
         names = frozenset(name for node in fork.skipped for name in outline.vocabulary(node).names)
+        shared = frozenset(name for node in fork.taken for name in outline.vocabulary(node).names)
         found[key] = Turn(
             place_of(site),
             tuple(alternatives),
             tuple((node.lineno, node.end_lineno) for node in skipped if site is fork.site),  # type: ignore[attr-defined]
-            names,
+            names - shared,
             frozenset(constants),
             bool(alternatives) and fork.site.time <= last_backward and _shapes_graph(m, fork),
             not first_save <= fork.site.time <= last_backward and names.isdisjoint(("backward", "grad", "step")),
             any(map(_leaves, fork.taken)),
             any(map(_leaves, fork.skipped)),
+            any(isinstance(node, ast.Raise) for node in fork.taken),
         )
     return tuple(found.values())
 

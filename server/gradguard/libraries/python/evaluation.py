@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gradguard.interpreter.choices import Choice, either_value
 from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.expressions import note_pick
 from gradguard.interpreter.frames import Frame
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.mappings import Mapping
@@ -17,10 +18,11 @@ from gradguard.interpreter.modules import Location, Module, import_module, loade
 from gradguard.interpreter.sequences import Sequence
 from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Native, Option, Series, Value, is_none
+from gradguard.libraries.invocation import invocation_of
 from gradguard.libraries.python.blanks import Blank
 from gradguard.libraries.python.constants import for_each_choice, text_of, to_value
 from gradguard.libraries.python.files import Contents, offer_files, read_file, shown
-from gradguard.libraries.python.folders import project_root
+from gradguard.libraries.python.folders import names_in, project_root
 from gradguard.libraries.python.iteration import BUILTINS
 from gradguard.libraries.shelves import Shelf, do_nothing, first_argument, foreign
 from gradguard.limits import LIMITS
@@ -255,6 +257,10 @@ def _import(m: Machine, args: Args) -> Value:
         module = import_module(m, name[level:], level, importer) if level else import_named(m, name)
     if isinstance(module, Module):
         module.initialise(m)
+        path = module.folder or module.outline.source.path
+        if isinstance(given, Option) and invocation_of(m).texts.get(given.name) == path.stem:
+            beside = (it.removesuffix(".py") for it in names_in(m, path.parent) or () if not it.startswith(("_", ".")))
+            note_pick(m, given, names=(it for it in beside if "." not in it))
     is_missing = isinstance(module, Unknown) and module.reason == "a module that was not found"
     return NONE if is_missing and m.throw("ModuleNotFoundError") else module
 

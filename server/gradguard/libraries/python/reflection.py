@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from typing import Any
 
@@ -182,6 +183,9 @@ def _has_attribute(m: Machine, args: Args) -> Value:
     return boolean(m, args.at(0).has_attribute(m, name) if isinstance(name, str) else m.undecided())
 
 
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef, ast.ImportFrom)
+
+
 @BUILTINS.function("getattr")
 def get_attribute(m: Machine, args: Args) -> Value:
     owner, name, default = args.at(0), args.at(1), args.get(2)
@@ -191,7 +195,8 @@ def get_attribute(m: Machine, args: Args) -> Value:
         stored = name.notes.get(("of", owner)) if isinstance(name, Unknown) else None
         return stored or m.unknown("an attribute chosen by an unknown name")
     if owner.type_name == "module":
-        note_pick(m, name)
+        binders = owner.outline.binders if isinstance(owner, Module) and owner.outline.origin == "project" else {}
+        note_pick(m, name, names=(it for it in binders if isinstance(binders[it][-1][1], _DEFINITIONS)))
     if default is None:
         return owner.attribute(m, name.value).now(m)
     present = (
