@@ -64,6 +64,7 @@ class Limits:
     starting_launches: int = 4  # of a script whose defaults do not get to a backward
     launches: int = 8  # toward the lines that are still not reached
     launch_steps: int = 1_000_000  # of all its launches together
+    fruitless_steps: int = 75_000  # of those that reach no new line
     ready_launch_steps: int = 40_000  # past these, another script runs only for a line that is still open
     exploring_steps: int = 3000  # for changing one option at a time, with no line in mind; the rest change together
     questioning_steps: int = 150_000  # the same, before a write is called safe

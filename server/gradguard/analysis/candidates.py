@@ -23,6 +23,7 @@ Definition = tuple[Survey, Unit]
 class Way(NamedTuple):
     distance: int  # in callers
     line: Line  # of the function that the name leads to
+    is_trained: bool = False  # it belongs to a module, or reaches a backward
 
 
 class Candidates:
@@ -78,7 +79,9 @@ class Candidates:
             level = [(survey, user) for survey, user in users if user.top.name not in found or user.name not in found]
             for survey, user in level[: LIMITS.callers_per_file]:
                 for name in (user.name, user.top.name, survey.path.stem):
-                    found.setdefault(name, Way(distance + 1, (survey.path, user.node.lineno)))
+                    found.setdefault(
+                        name, Way(distance + 1, (survey.path, user.node.lineno), is_trained_part(survey, user))
+                    )
             del level[LIMITS.callers_per_file :]
         return {name: way for name, way in found.items() if name not in RUN_WITH_CLASS}
 
@@ -93,6 +96,10 @@ class Candidates:
         yield from ((survey, user) for user in survey.mentioning(name) if user is not unit)
         for other in self.importers(survey, unit, LIMITS.callers) if self.across_files else ():
             yield from ((other, user) for user in other.mentioning(unit.top.name)[:1])
+
+
+def is_trained_part(survey: Survey, unit: Unit) -> bool:
+    return unit in survey.trainers or not unit.top.methods.keys().isdisjoint(("forward", "training_step"))
 
 
 def entries_for(survey: Survey, unit: Unit) -> list[Entry]:

@@ -86,7 +86,8 @@ class LaunchSearch:
         """A script may need arguments to train at all: a configuration, a subcommand, a model's name."""
         for _ in range(LIMITS.starting_launches):
             own = [outcome for entry, outcome in self.outcomes.items() if entry.path == script]
-            may_train = priors.is_training_script(script.stem) or any(it.ran_with_grad or it.stopped for it in own)
+            is_promising = any(it.stopped or (it.ran_with_grad and len(own) < 3) for it in own)
+            may_train = is_promising or priors.is_training_script(script.stem)
             if any(outcome.trains and not outcome.is_refused for outcome in own) or not may_train:
                 return
             if sum(outcome.steps for outcome in own[1:] if outcome.ran_backward) > LIMITS.ready_launch_steps:
@@ -96,27 +97,36 @@ class LaunchSearch:
                 entries = (
                     varied(own[-1].entry, it) for turn in own[-1].turns if turn.raised for it in turn.alternatives
                 )
-            ranked = sorted(self._untried(entries), key=_promise)
+            ranked = sorted(self._untried(entries), key=lambda it: (_promise(it), self._lacks_a_file(it)))
             if not ranked:
                 return
             # Launches that are written down side by side differ little, so each try takes another kind.
             kinds = Counter(_kind(outcome.entry) for outcome in own)
             self.run(min(ranked, key=lambda entry: kinds[_kind(entry)]))
 
+    def _lacks_a_file(self, entry: Entry) -> bool:
+        """Docs outlive the configurations that they name."""
+        names = (argument.rpartition("=")[2] for argument in entry.arguments)
+        named = (name for name in names if "/" in name and name.endswith((".yaml", ".yml")))
+        return any(
+            not self._words(entry._replace(arguments=(name,))) - set(map(folded, _WORD.findall(name))) for name in named
+        )
+
     def pursue(self, goals: Callable[[], list[Goal]]) -> None:
         if wanted := goals():
             for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains][:1]:
                 turns = (turn for turn in outcome.turns if any(turn.skips(it.path, it.line) for it in wanted))
                 self._change_together(outcome, turns)
-        for tried in range(LIMITS.launches):
-            if tried >= _TRIES_FOR_A_HINT and not any(outcome.trains for outcome in self.outcomes.values()):
-                return  # whatever stops these launches stops the next
-            leads = (lead for lead in self._leads(goals()) if self._tries[lead.hint] < lead.tries)
+        wasted = 0
+        for _ in range(LIMITS.launches):
+            wanted = goals()
+            leads = (lead for lead in self._leads(wanted) if self._tries[lead.hint] < lead.tries)
             lead = min(leads, key=self._rank, default=None)
-            if lead is None or self.steps > LIMITS.launch_steps:
+            if lead is None or self.steps > LIMITS.launch_steps or wasted > LIMITS.fruitless_steps:
                 return
             self._tries.update([lead.hint, (lead.hint, lead.entry.path)])
-            self.run(lead.entry)
+            outcome = self.run(lead.entry)
+            wasted += outcome.steps * (len(goals()) >= len(wanted))
 
     def _rank(self, lead: _Lead) -> tuple[int, int, int]:
         """A hint that failed with one script is tried next with another."""

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from gradguard.analysis.candidates import Candidates, Definition, entries_for
+from gradguard.analysis.candidates import Candidates, Definition, entries_for, is_trained_part
 from gradguard.analysis.entries import Entry, is_trained
 from gradguard.analysis.launching import Goal, LaunchSearch
 from gradguard.analysis.outcomes import Outcome, Outcomes
@@ -153,10 +153,18 @@ class Plan:
         if unit in survey.trainers:
             return True
         ran, span = self._run_alone(survey, unit), _span(survey, statement)
-        if any(span & (it.lines.latent | it.lines.contested | it.lines.lasting) for it in ran):
+        if any(span & it.lines.contested for it in ran):
             return True
         is_reached = any(span & (it.lines.written | it.lines.lost | it.lines.executed) for it in ran)
-        return bool(ran) and (not is_reached or (builds_writer(statement) and unit.owner is None))
+        is_open = any(span & (it.lines.latent | it.lines.lasting) for it in ran) or (
+            bool(ran) and (not is_reached or (builds_writer(statement) and unit.owner is None))
+        )
+        return is_open and (is_trained_part(survey, unit) or self._has_trained_user(unit))
+
+    def _has_trained_user(self, unit: Unit) -> bool:
+        """Or none in view, as when a configuration names it."""
+        users = [way for way in self._names_leading_to(unit).values() if way.distance > 1]
+        return not users or any(way.is_trained for way in users)
 
     def _is_aside(self, statement: ast.stmt) -> bool:
         """An option turns it off in set-up, or after training: loading a checkpoint, say."""
@@ -258,8 +266,11 @@ class Plan:
 
     def _is_launched_trainer(self, survey: Survey, unit: Unit) -> bool:
         """On its own it would cost as much again, and know less."""
-        line = survey.path, unit.node.lineno
-        return unit in survey.trainers and any(it.trains and line in it.lines.visited for it in self.drivers)
+        if unit not in survey.trainers or not self.callers:
+            return False
+        if survey.is_script:
+            self._launch(survey.path)
+        return any(it.ran_backward and (survey.path, unit.node.lineno) in it.lines.visited for it in self.drivers)
 
     def _may_run_caller(self, unit: Unit) -> bool:
         """Callers are ever larger networks, and each adds less."""
