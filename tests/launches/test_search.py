@@ -1,8 +1,10 @@
 """A check looks for the launch that makes a write fail."""
 
 import pytest
+from gradguard.libraries.pytorch.run import tape_of
 
 from tests.analysis.support import program, project
+from tests.launches.support import interpret
 
 HEADS = program("""
     class Plain(nn.Module):
@@ -58,3 +60,78 @@ def test_the_model_that_makes_a_write_fail_is_found(tmp_path, way):
     files = {"heads.py": HEADS, "train.py": program(TRAIN.format(declared=declared, name=name)), **others}
     findings = project(tmp_path, files).check(tmp_path / "train.py").findings
     assert [it.launch for it in findings if it.rule == "saved-modified"] == [f"train.py {arguments}"]
+
+
+def found_launches(root, files, checked):
+    findings = project(root, files).check(root / checked).findings
+    return [it.launch for it in findings if it.rule == "saved-modified"]
+
+
+def test_a_configuration_that_the_script_searches_for_is_found(tmp_path):
+    script = """
+        import glob, os, sys, yaml
+        import heads
+
+        name = sys.argv[1]
+        if not os.path.isfile(name):
+            found = []
+            for folder in ("data", "configs"):
+                found.extend(glob.glob(os.path.join(folder, "**", name), recursive=True))
+            name = found[0]
+        y = getattr(heads, yaml.safe_load(open(name))["head"])()(torch.randn(2, 4))
+        y += 1
+        y.sum().backward()
+    """
+    files = {"heads.py": HEADS, "train.py": program(script), "run.sh": "python train.py a.yaml\n"}
+    files |= {"data/set.yaml": "size: 1\n", "configs/heads/a.yaml": "head: Positive\n"}
+    assert found_launches(tmp_path, files, "train.py") == ["train.py a.yaml"]
+
+
+def test_a_default_that_the_script_refuses_is_changed(tmp_path):
+    script = """
+        import argparse
+        import heads
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--method", default="none")
+        method = parser.parse_args().method
+        if method == "positive":
+            model = heads.Positive()
+        else:
+            raise ValueError(method)
+        y = model(torch.randn(2, 4))
+        y += 1
+        y.sum().backward()
+    """
+    files = {"heads.py": HEADS, "train.py": program(script)}
+    assert found_launches(tmp_path, files, "train.py") == ["train.py --method positive"]
+
+
+def test_hydra_before_1_0_merges_at_the_top_and_builds_a_class_from_its_params(tmp_path):
+    script = """
+        import hydra
+
+        @hydra.main(config_path="config/train.yaml")
+        def main(cfg):
+            y = hydra.utils.instantiate(cfg.head)(torch.randn(2, 4))
+            y += 1
+            y.sum().backward()
+
+        main()
+    """
+    files = {"heads.py": HEADS, "train.py": program(script), "config/train.yaml": "defaults:\n  - agent: a\n"}
+    files["config/agent/a.yaml"] = "head:\n  class: heads.Positive\n  params: {}\n"
+    assert found_launches(tmp_path, files, "train.py") == [None]
+
+
+def test_a_model_that_is_wrapped_on_some_paths_runs_once(tmp_path):
+    script = """
+        import heads
+
+        model = heads.Positive()
+        if torch.cuda.device_count() > 1:
+            model = nn.DataParallel(model)
+        model(torch.randn(2, 4)).sum().backward()
+    """
+    outcome = interpret(tmp_path, {"heads.py": HEADS, "main.py": program(script)})
+    assert [saved.node.operation for saved in tape_of(outcome.m).saves].count("exp") == 1

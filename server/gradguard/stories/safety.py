@@ -59,13 +59,18 @@ class Safety:
             yield from (describe_gap(it.gap) for it in escapes if not savers.isdisjoint(_history([it.node], since)))
             if self.trace.kind != "script" and (own := users_site(site)):
                 yield Lost("it was saved, and a caller may take a loss from what saved it", place_of(own), "untried")
-        caller: Site | None = site
-        while caller is not None:
-            if caller.frame.function and (gap := run_of(self.m).handed_out.get(caller.frame.function.node)):
-                yield describe_gap(gap)
-            caller = caller.frame.called_from
+        yield from map(describe_gap, self._unseen_callers(write))
         if self.trace.stop:
             yield describe_gap(self.trace.stop)
+
+    def _unseen_callers(self, write: Write) -> Iterator[Gap]:
+        """Unknown code may hand a function other tensors. Another call of a module matters only for its state."""
+        site: Site | None = write.action.site
+        while site is not None:
+            function = site.frame.function
+            if function and (gap := run_of(self.m).handed_out.get(function.node)):
+                yield from [gap] * (function.name != "forward" or write.tensor.origin().site.time < site.frame.started)
+            site = site.frame.called_from
 
     def live_saves(self, write: Write) -> list[Saved]:
         """Those that no backward has surely used up."""

@@ -138,9 +138,9 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
         reason += f": it is {callee.reason}"
     if sources:
         tape_of(m).expose(m.gap("escape", f"it goes into {reason}"), sources)
-    for function in (it.function if isinstance(it, Bound) else it for it in given) if run_of(m).is_cautious else ():
-        if isinstance(function, Function):
-            run_of(m).handed_out[function.node] = m.gap("escape", f"`{function.name}` goes into {reason}")
+    if run_of(m).is_cautious:
+        for function in filter(None, (_code_of(m, value) for value in given)):
+            run_of(m).handed_out[function.node] = m.gap("escape", f"`{function.name}` may be called by {reason}")
     _hand_out(m, [*given, *([owner] if owner else [])], sources)
     takes_data = any(not isinstance(value, Const) for value in given)
     if takes_data and (network := network_behind(m, callee, given)):
@@ -163,6 +163,12 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
     passes = is_layer or isinstance(callee, Input) or priors.is_loss(label) or bool(callee.sources)
     made = guessed_result(m, Guess("call" if passes else "may", label), sources)
     return (Likely if passes else Unknown)(reason, m.here(), (made,))
+
+
+def _code_of(m: Machine, value: Value) -> Function | None:
+    code = value.cls.lookup(m, "forward") if isinstance(value, Instance) else value
+    code = code.function if isinstance(code, Bound) else code
+    return code if isinstance(code, Function) else None
 
 
 def _hand_out(m: Machine, values: list[Value], tensors: Operand) -> None:
