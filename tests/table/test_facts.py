@@ -250,5 +250,5 @@ def test_spmm_saves_a_sparse_matrix_as_its_dense_sample(trained, written):
 def test_operations_that_send_back_zeros(name):
     leaf = torch.rand(4, requires_grad=True)
     arguments = {"fill_": [1.0], "copy_": [torch.ones(4)], "bernoulli_": [0.5]}.get(name, [])
-    getattr(leaf * 1, name)(*arguments).sum().backward()
+    (getattr(torch.Tensor, name, None) or getattr(torch, name))(leaf * 1, *arguments).sum().backward()
     assert not leaf.grad.any()

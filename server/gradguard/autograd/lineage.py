@@ -31,7 +31,7 @@ Cut = Literal[
     "gradient",  # `autograd.grad` without `create_graph`
 ]
 # PyTorch gives these a node, which sends back zeros. tests/table checks both sets against it.
-FLAT = frozenset(["round", "floor", "ceil", "trunc", "fix", "sign"])
+FLAT = frozenset(["round", "floor", "ceil", "trunc", "fix", "sign", "bernoulli", "normal"])
 OVERWRITES = frozenset(["zero_", "fill_", "copy_", "normal_", "uniform_", "bernoulli_", "random_", "exponential_"])
 _LEAVE_TORCH: tuple[Cut, ...] = ("number", "numpy")
 _FORMALITIES = ("detach", "data")

@@ -103,7 +103,7 @@ class Tape:
         """The lineage of a write. It comes before `write`, which replaces the earlier graph."""
         for cond, tensor in target if self.keeps_lineage else ():
             base = tensor.base
-            if operation == "copy_":
+            if operation == "copy_" or (tensor.uncounted and any(link.node for link in others)):
                 self.pour(tensor.origin(), others)
             if not (base.leaf or base.relation == "parameter"):
                 own = link_to(base, cut="overwritten" if operation in OVERWRITES and tensor is base else None)

@@ -37,7 +37,8 @@ def message(story: Story, words: Words) -> str:
         "term": f"So this term of the loss teaches {networks} nothing.",
     }.get(breach.effect, f"So no gradient ever gets to {networks}, though the optimizer holds those weights.")
     cure = f"{words.at(story.use)} only hides PyTorch's error." if story.use and breach.effect != "term" else ""
-    meant = "If that is meant, freeze them, or leave them out of it." if story.severity == "information" else ""
+    may_be_meant = story.severity == "information" and breach.effect == "network"
+    meant = "If that is meant, freeze them, or leave them out of it." if may_be_meant else ""
     return join([f"{words.code(breach.spot.code)} {words.prose(_CUTS[story.detail or ''])}.", effect, cure, meant])
 
 
@@ -69,7 +70,7 @@ nothing.
 
 A cut that only makes a target, a mask or a reward is not reported. Where a `.detach()` or `no_grad` keeps one part of
 a model from learning, that may be a frozen backbone. So it is information, unless the optimizer was given that part
-on its own.""",
+on its own, or the rest of that part is frozen. A `.detach()` that an `if` switches on is information too.""",
     faulty="""\
 import torch
 

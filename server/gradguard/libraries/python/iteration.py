@@ -201,7 +201,9 @@ def _extreme(pick: Callable[[list[float]], float]) -> Native:
         if values and len(numbers) == len(values) and "key" not in args.keywords:
             return values[numbers.index(pick(numbers))]
         followed = [v for v in values if not isinstance(v, (Const, Unknown, Choice))]
-        return one_of(m, [*values[:1], *followed[-1:]]) if followed else m.plain()
+        if followed:
+            return one_of(m, [*values[:1], *followed[-1:]])
+        return m.libraries.unknown_call(m, m.plain(), Args([v for v in values if isinstance(v, Unknown) and v.plain]))
 
     return Native(run)
 

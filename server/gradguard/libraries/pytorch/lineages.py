@@ -38,10 +38,10 @@ def number_links(m: Machine, value: Value | None, cut: Cut | None = None, depth:
     if isinstance(value, Sequence) and depth:
         return [link for item in value.items for link in number_links(m, item, cut, depth - 1)]
     taken = run_of(m).taken_out
-    while isinstance(value, Unknown) and value.plain and value.label not in _DESCRIBE:
+    while isinstance(value, Unknown) and value.plain:
         if value in taken:
             return [Link(TRUE, taken[value], None)]
-        value = value.owner
+        value = None if value.label in _DESCRIBE else value.owner
     return []
 
 

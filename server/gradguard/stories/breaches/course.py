@@ -243,6 +243,15 @@ def enclosing(site: Site) -> Iterator[ast.AST]:
         )
 
 
+def guards_of(site: Site | None) -> set[ast.If]:
+    """The `if` statements around it, and around the calls that lead to it."""
+    found: set[ast.If] = set()
+    while site is not None:
+        found.update(it for it in enclosing(site) if isinstance(it, ast.If))
+        site = site.frame.called_from
+    return found
+
+
 def call_path(site: Site | None) -> tuple[ast.AST, ...]:
     """The same for each run of a line by the same calls."""
     nodes = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Collection, Iterator
 from typing import Literal
 
@@ -11,7 +12,7 @@ from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.frames import Site
 from gradguard.interpreter.objects import Instance
 from gradguard.rules.story import Assumption, Breach, Severity, Story
-from gradguard.stories.breaches.course import FLAGS, Course, call_path, describe_backward, grouped
+from gradguard.stories.breaches.course import FLAGS, Course, call_path, describe_backward, enclosing, grouped, guards_of
 from gradguard.stories.breaches.networks import modules_in
 from gradguard.stories.breaches.terms import spine, terms_of
 from gradguard.stories.spots import spot_of, users_site
@@ -102,7 +103,8 @@ def _idle_terms(course: Course, backward: Backward) -> Iterator[Story]:
             is_past = cut.link.node and cut.link.node.edges and cut.link.node.site.time <= max(earlier, default=-1)
             if cut.kind != "frozen" and _place(cut).node not in targets and not is_past and cut.link.source not in done:
                 lost = course.leaves_behind(cut.link.node) & stepped.keys()
-                yield from _tell(course, backward, cut, "term", lost, use=total.site)
+                severity: Severity = "information" if _is_switched(cut, backward) else "warning"
+                yield from _tell(course, backward, cut, "term", lost, severity, use=total.site)
 
 
 def _starved_networks(course: Course, backward: Backward) -> Iterator[Story]:
@@ -121,7 +123,7 @@ def _starved_networks(course: Course, backward: Backward) -> Iterator[Story]:
         if cut.kind != "frozen" and not starved.isdisjoint(course.leaves_behind(cut.link.node)):
             lost = _hidden_by(course, backward, cut, starved)
             is_usual = _kind(cut) in _ON_PURPOSE or _makes_targets(course, backward, lost)
-            may_be_meant = is_usual and not _were_singled_out(course, lost)
+            may_be_meant = (is_usual and not _were_singled_out(course, lost)) or _is_switched(cut, backward)
             starved -= lost
             yield from _tell(course, backward, cut, "network", lost, "information" if may_be_meant else "warning")
 
@@ -143,8 +145,22 @@ def _kind(cut: Severance) -> str:
 
 def _makes_targets(course: Course, backward: Backward, leaves: set[Tensor]) -> bool:
     """As a teacher does, whose labels may come from an `argmax` or through NumPy."""
-    targets = [link for link in ancestry(backward.losses) if link.is_target]
+    links = list(ancestry(backward.losses))
+    differences = (it.source.links for it in links if it.source and it.node and it.source.operation == "sub")
+    targets = [it for it in links if it.is_target] + [it for sides in differences for it in sides if not it.node]
     return any(not leaves.isdisjoint(course.leaves_behind(link.node)) for link in ancestry(targets) if link.cut)
+
+
+def _is_switched(cut: Severance, backward: Backward) -> bool:
+    """As in `if step < warm_up: x = x.detach()`. The passes that were skipped may go the other way."""
+    site = cut.lineage.site
+    if _kind(cut) not in _ON_PURPOSE:
+        return False
+    around = list(enclosing(site))
+    own = [it for it in around if isinstance(it, ast.If) and it not in guards_of(backward.site)]
+    assigned = {ast.unparse(target) for it in around if isinstance(it, ast.Assign) for target in it.targets}
+    rebinds = any(isinstance(it, ast.expr) and ast.unparse(it) in assigned for it in ast.walk(site.node))
+    return any(isinstance(it, ast.IfExp) for it in around) or any(it.orelse or rebinds for it in own)
 
 
 def _were_singled_out(course: Course, leaves: Collection[Tensor]) -> bool:

@@ -11,7 +11,14 @@ from gradguard.autograd.tensors import Backward, Tensor
 from gradguard.interpreter.conditions import TRUE
 from gradguard.interpreter.frames import Site
 from gradguard.rules.story import Breach, Severity, Story
-from gradguard.stories.breaches.course import Course, call_path, describe_backward, enclosing, grouped, severity_over
+from gradguard.stories.breaches.course import (
+    Course,
+    call_path,
+    describe_backward,
+    grouped,
+    guards_of,
+    severity_over,
+)
 from gradguard.stories.spots import spot_of
 
 RULE = "lost-gradient"
@@ -62,7 +69,7 @@ def _discarded(course: Course, updates: list[Update]) -> Iterator[Story]:
     site, backward = course.last_backward(update) or (None, None)
     if site is None or backward is None or update.optimizer is None or not backward.delivered:
         return
-    guards = _guards(update.site) - _guards(site)
+    guards = guards_of(update.site) - guards_of(site)
     if not any(isinstance(node, ast.Mod) for guard in guards for node in ast.walk(guard.test)):
         return
     owned, own_path = {leaf for _, leaf in update.owned}, call_path(update.site)
@@ -70,7 +77,7 @@ def _discarded(course: Course, updates: list[Update]) -> Iterator[Story]:
     if any(call_path(it.site) != own_path for it in stepped) or any(map(course.is_tended, backward.delivered)):
         return
     for clearing in course.ledger.clearings:
-        is_each_pass = clearing.site.loop_pass is site.loop_pass and _guards(clearing.site) <= _guards(site)
+        is_each_pass = clearing.site.loop_pass is site.loop_pass and guards_of(clearing.site) <= guards_of(site)
         if (
             is_each_pass
             and clearing.site.time <= site.time
@@ -78,15 +85,6 @@ def _discarded(course: Course, updates: list[Update]) -> Iterator[Story]:
         ):
             yield from tell(course, "discarded", clearing.site, update, backward, lost)
             return
-
-
-def _guards(site: Site | None) -> set[ast.If]:
-    """The `if` statements around it, and around the calls that lead to it."""
-    found: set[ast.If] = set()
-    while site is not None:
-        found.update(it for it in enclosing(site) if isinstance(it, ast.If))
-        site = site.frame.called_from
-    return found
 
 
 def _never_cleared(course: Course, first: Update, second: Update, severity: Severity) -> Iterator[Story]:
