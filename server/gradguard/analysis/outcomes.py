@@ -80,7 +80,8 @@ class Outcome:
 
     @property
     def is_refused(self) -> bool:
-        return any(turn.raised and turn.alternatives for turn in self.turns)
+        """The script raised at an option's value. If it trains all the same, only a choice among names matters."""
+        return any(turn.raised and turn.alternatives and (turn.constants or not self.trains) for turn in self.turns)
 
 
 def dependency(files: Files, path: Path, names: frozenset[str] | None) -> Dependency:

@@ -52,6 +52,7 @@ class Plan:
         self.overruled: set[Entry] = set()  # by those
         self._callers_run: set[Unit] = set()
         self._names_leading_to = cache(self.candidates.names_leading_to)
+        self._first_run_alone = cache(self._run_alone)  # later launches may tell more of its inputs
         self._run_launches()
         if self.survey.uses_torch or self.survey.writes:
             self._run_definitions()
@@ -152,8 +153,8 @@ class Plan:
             return not is_set_up and is_trained(self.files, survey, entries_for(survey, unit)[-1])
         if unit in survey.trainers:
             return True
-        ran, span = self._run_alone(survey, unit), _span(survey, statement)
-        if any(span & it.lines.contested for it in ran):
+        ran, span = self._first_run_alone(survey, unit), _span(survey, statement)
+        if any(span & (it.lines.contested | it.lines.escaped) for it in ran):
             return True
         is_reached = any(span & (it.lines.written | it.lines.lost | it.lines.executed) for it in ran)
         is_open = any(span & (it.lines.latent | it.lines.lasting) for it in ran) or (
@@ -199,6 +200,7 @@ class Plan:
                 unsettled = lines
             if unit.owner is None and any(map(builds_writer, unit.writes)):
                 unsettled = lines  # a factory: its layers run elsewhere
+            unsettled = {line for line in unsettled if not any(_has_judged(it, line) for it in self.drivers)}
             if survey.writes_own_state(unit):
                 self._run_users_in_file(unit)
             self._run_callers((survey, unit), ran, unsettled, 0)
@@ -313,6 +315,10 @@ def _settles(driver: Outcome, survey: Survey, statement: ast.stmt) -> bool:
     # One that ran and wrote to no tensor counted a number or filled a list.
     is_plain = not span & lines.written and not span & lines.lost and not builds_writer(statement)
     return is_plain and (survey.path, statement.lineno) in lines.executed
+
+
+def _has_judged(driver: Outcome, line: Line) -> bool:
+    return driver.trains and line in driver.lines.settled and line in map(line_of, driver.stories)
 
 
 def _may_compute(statement: ast.stmt) -> bool:

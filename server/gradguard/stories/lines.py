@@ -26,6 +26,7 @@ class Lines:
     latent: set[Line] = field(default_factory=set)  # writes that a caller could make harmful
     contested: set[Line] = field(default_factory=set)  # writes, with grad on, to something that was saved
     lasting: set[Line] = field(default_factory=set)  # writes to weights, buffers and other state
+    escaped: set[Line] = field(default_factory=set)  # writes, with grad on, to what unknown code was handed
     on_graph: set[Line] = field(default_factory=set)  # writes, with grad on, to something that needs grad
     on_results: set[Line] = field(default_factory=set)  # writes, outside any module, to what a module returned
     without_grad: set[Line] = field(default_factory=set)
@@ -70,6 +71,8 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
             lines.on_graph.update(at)
         if write.grad_enabled and _is_in_forward(origin.site) and not _is_in_forward(write.action.site):
             lines.on_results.update(at)
+        if write.grad_enabled and any(it.time < write.time for it in origin.memory.exposures[:1]):
+            lines.escaped.update(at)
         if is_contested:
             lines.contested.update(at)
         # A caller may pass the layer whose result was lost.
