@@ -1,4 +1,4 @@
-"""Shows that time and memory grow in step with the code, by checking three shapes of project at two sizes.
+"""Shows that time and memory grow in step with the code, by checking five shapes of project at two sizes.
 
     python -m benchmarks.scaling
 
@@ -39,6 +39,17 @@ def long_function(size: int) -> dict[str, str]:
     return {"main.py": f"{HEADER}{body}\ntrain(nn.Linear(4, 4), torch.randn(4))\n"}
 
 
+def writes_to_one_tensor(size: int) -> dict[str, str]:
+    writes = "h += 1\n" * size
+    return {"main.py": f"{HEADER}h = nn.Linear(4, 4)(torch.randn(4))\n{writes}h.sum().backward()\n"}
+
+
+def chain_of_elifs(size: int) -> dict[str, str]:
+    arms = "".join(f"elif k == {n}:\n    h += {n}\n" for n in range(size))
+    start = "k, h = int(input()), nn.Linear(4, 4)(torch.randn(4))\nif k < 0:\n    pass\n"
+    return {"main.py": f"{HEADER}{start}{arms}h.sum().backward()\n"}
+
+
 def deep_nesting(size: int) -> dict[str, str]:
     """Python allows 20 nested loops and 100 levels of indentation, so one level in six is a loop."""
     lines = []
@@ -68,6 +79,8 @@ def main() -> None:
     shapes: list[tuple[Callable[[int], dict[str, str]], int]] = [
         (many_files, 40),
         (long_function, 1000),
+        (writes_to_one_tensor, 2000),
+        (chain_of_elifs, 200),
         (deep_nesting, 9),
     ]
     idle_time, idle_memory, _ = min(cost({"empty.py": "import torch\n"}) for _ in range(3))

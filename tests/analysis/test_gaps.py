@@ -85,3 +85,11 @@ def test_a_failure_that_the_code_catches_is_no_error(tmp_path):
     """)
     found = squiggles(project(tmp_path, {"main.py": text}), tmp_path / "main.py")
     assert "error" not in [severity for _, _, severity, _ in found]
+
+
+def test_a_long_chain_of_elifs_is_followed_to_its_end(tmp_path):
+    arms = "".join(f"elif k == {n}:\n    pass\n" for n in range(2000))
+    start = "k, y = 5000, torch.ones(3, requires_grad=True).exp()\nif k < 0:\n    pass\n"
+    text = program(f"{start}{arms}else:\n    y += 1\ny.sum().backward()\n")
+    found = squiggles(project(tmp_path, {"main.py": text}), tmp_path / "main.py")
+    assert found == [("main.py", line_of(text, "y += 1"), "error", "saved-modified")]
