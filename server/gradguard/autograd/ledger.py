@@ -86,5 +86,5 @@ class Ledger:
     derivatives: list[Derivative] = field(default_factory=list)
     thawed: dict[Tensor, tuple[Site, Site]] = field(default_factory=dict)  # where each was frozen, and then not
     retained: set[Tensor] = field(default_factory=set)  # no leaves, yet they get a `.grad`
-    handed_out: dict[object, None] = field(default_factory=dict)  # to code that was not followed
+    handed_out: dict[object, int] = field(default_factory=dict)  # to code that was not followed, and when first
     clears_unseen: bool = False  # `zero_grad` was called on something unknown

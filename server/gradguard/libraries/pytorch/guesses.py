@@ -175,7 +175,8 @@ def _hand_out(m: Machine, values: list[Value], tensors: Operand) -> None:
     """Unknown code may freeze, flag, clear or step whatever it is handed."""
     tape = tape_of(m)
     if tape.keeps_lineage:
-        tape.ledger.handed_out.update(dict.fromkeys(values))
+        for value in values:
+            tape.ledger.handed_out.setdefault(value, m.steps)
         for _, tensor in tensors:
             tensor.base.lineage = tensor.base.lineage if tensor.base.needs else None
 

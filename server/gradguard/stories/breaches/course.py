@@ -90,6 +90,10 @@ class Course:
         """The tensors that code which was not followed can get at."""
         return {it for it in contents(self.ledger.handed_out) if isinstance(it, Tensor)}
 
+    def handed_out_by(self, time: int) -> set[Tensor]:
+        early = (value for value, first in self.ledger.handed_out.items() if first <= time)
+        return {it for it in contents(early) if isinstance(it, Tensor)}
+
     @cached_property
     def readings(self) -> dict[Tensor, list[Reading]]:
         return grouped((reading.held.tensor, reading) for reading in self.ledger.readings)

@@ -26,7 +26,9 @@ _CLEARS = frozenset(["zero_grad"])
 
 
 def stories(course: Course) -> Iterator[Story]:
-    for updates in grouped((call_path(update.site), update) for update in course.updates).values():
+    # One line that updates by hand may serve many leaves in turn.
+    lines = grouped(((call_path(it.site), None if it.optimizer else it.owned[0][1]), it) for it in course.updates)
+    for updates in lines.values():
         severity = severity_over(update.site for update in updates)
         # Where the step comes before the backward, the first one has nothing to lose.
         cleared = [list(_cleared_too_soon(course, update)) for update in updates if course.last_backward(update)]
@@ -101,7 +103,7 @@ def _never_cleared(course: Course, first: Update, second: Update, severity: Seve
             stale -= clearing.leaves
     stale = {it for it in stale if not any(start <= time <= end for time in course.clears_by_hand(it))}
     both_run = course.logic.meets(first.site.path, second.site.path)
-    if stale and both_run and stale.isdisjoint(course.handed_out) and not course.skips(_CLEARS):
+    if stale and both_run and not course.skips(_CLEARS) and stale.isdisjoint(course.handed_out_by(end)):
         yield from tell(course, "uncleared", second.site, second, between[-1], stale, severity=severity)
 
 
