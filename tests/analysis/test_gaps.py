@@ -93,3 +93,44 @@ def test_a_long_chain_of_elifs_is_followed_to_its_end(tmp_path):
     text = program(f"{start}{arms}else:\n    y += 1\ny.sum().backward()\n")
     found = squiggles(project(tmp_path, {"main.py": text}), tmp_path / "main.py")
     assert found == [("main.py", line_of(text, "y += 1"), "error", "saved-modified")]
+
+
+def test_a_dropout_of_unknown_rate_may_return_its_input(tmp_path):
+    text = program("""
+        import sys
+        h = nn.Linear(4, 4)(torch.randn(2, 4)).relu()
+        h = nn.functional.dropout(h, float(input()))
+        h += 1
+        h.sum().backward()
+    """)
+    assert answer(tmp_path, text, "h += 1").verdict == "unknown"
+
+
+STEP = """
+    import some_engine
+    layer = nn.Linear(4, 4)
+
+    def batches(rows):
+        batch = []
+        for row in rows:
+            batch.append(row)
+            if len(batch) == 64:
+                yield torch.tensor(batch)
+                batch = []
+
+    def step(engine, batch):
+        y = layer(batch).exp()
+        y.sum().backward()
+        y.mean().backward()
+
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    "start", ["some_engine.Engine(step).run()", "for batch in batches(some_engine.rows()): step(None, batch)"]
+)
+def test_a_step_is_followed_whatever_feeds_it(tmp_path, start):
+    report = project(tmp_path, {"main.py": program(STEP.format(start))}).check(tmp_path / "main.py")
+    assert [finding.rule for finding in report.findings] == ["freed-graph"]
+    assert "not-reached" not in [backward.status for backward in report.backwards]

@@ -72,3 +72,14 @@ PACKAGE = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_the_interpreter_agrees_with_python(tmp_path, name):
     assert_agrees(tmp_path, {"main.py": PROGRAMS[name], **PACKAGE})
+
+
+def test_a_module_imports_from_the_scripts_folder_and_not_from_its_own(tmp_path):
+    files = {
+        "main.py": "from utils.model import result\n",
+        "model/__init__.py": "size = 1\n",
+        "layers.py": "depth = 2\n",
+        "utils/model.py": "from model import size\nfrom layers import depth\nresult = [size, depth]\n",
+        "utils/layers.py": "depth = 9\n",
+    }
+    assert_agrees(tmp_path, files)

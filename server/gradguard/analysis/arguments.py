@@ -167,6 +167,8 @@ def inputs_for(m: Machine, function: Function, bound: bool, is_forward: bool, fl
         name, site = parameter.arg, Site(function.scope, parameter, m.steps, None)
         if name == "out" and default is not None:
             continue  # passing it opts in to a write, as `inplace` does
+        if default is not None and is_none(default) and priors.serves_generation(name):
+            continue
         kinds = _alternatives(parameter.annotation)
         is_optional = (default is None or is_none(default)) and _goes_either_way(function, name)
         if _is_flag(parameter.annotation, default):
@@ -194,7 +196,7 @@ def _uses_of(function: Function) -> Uses:
 
 def _goes_either_way(function: Function, name: str) -> bool:
     """An argument that the function tests for None is taken both as given and as None."""
-    if priors.is_carried_state(name) or priors.serves_generation(name):
+    if priors.is_carried_state(name):
         return False
     return name in _uses_of(function).tested_for_none
 

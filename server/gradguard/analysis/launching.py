@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, lru_cache, reduce
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from gradguard.analysis.verdict import line_of
 from gradguard.interpreter.outline import folded
 from gradguard.libraries import priors
 from gradguard.libraries.invocation import Alternative
+from gradguard.libraries.python.folders import SOURCE_SUFFIXES
 from gradguard.libraries.python.process import is_placeholder
 from gradguard.limits import LIMITS
 from gradguard.project.scripts import Scripts
@@ -46,11 +47,13 @@ class _Lead(NamedTuple):
     tries: int = _TRIES_FOR_A_HINT  # after which the hint is dropped
 
 
+@lru_cache(maxsize=4096)
 def entry_of(launch: Launch) -> Entry:
     folder = None if launch.folder == launch.script.parent else launch.folder
     return Entry(launch.script, "script", arguments=launch.arguments, folder=folder)
 
 
+@lru_cache(maxsize=4096)
 def varied(entry: Entry, alternative: Alternative) -> Entry:
     first, size = alternative.arguments[0], len(alternative.arguments)
     kept = (it for it in _options(entry.arguments) if not (it[0] == first and len(it) == size and first[0] == "-"))
@@ -88,7 +91,7 @@ class LaunchSearch:
             own = [outcome for entry, outcome in self.outcomes.items() if entry.path == script]
             is_promising = any(it.stopped or (it.ran_with_grad and len(own) < 3) for it in own)
             may_train = is_promising or priors.is_training_script(script.stem)
-            if any(outcome.trains and not outcome.is_refused for outcome in own) or not may_train:
+            if any(it.trains and not (it.is_refused or it.lacks_configuration) for it in own) or not may_train:
                 return
             if sum(outcome.steps for outcome in own[1:] if outcome.ran_backward) > LIMITS.ready_launch_steps:
                 return  # they get to the backward, and something else hides the model
@@ -97,20 +100,18 @@ class LaunchSearch:
                 entries = (
                     varied(own[-1].entry, it) for turn in own[-1].turns if turn.raised for it in turn.alternatives
                 )
-            ranked = sorted(self._untried(entries), key=lambda it: (_promise(it), self._lacks_a_file(it)))
-            if not ranked:
-                return
             # Launches that are written down side by side differ little, so each try takes another kind.
             kinds = Counter(_kind(outcome.entry) for outcome in own)
-            self.run(min(ranked, key=lambda entry: kinds[_kind(entry)]))
+            ranked = sorted(self._untried(entries), key=lambda entry: (kinds[_kind(entry)], _promise(entry)))
+            if not ranked:
+                return
+            self.run(next(filterfalse(self._lacks_a_file, ranked), ranked[0]))
 
     def _lacks_a_file(self, entry: Entry) -> bool:
         """Docs outlive the configurations that they name."""
-        names = (argument.rpartition("=")[2] for argument in entry.arguments)
-        named = (name for name in names if "/" in name and name.endswith((".yaml", ".yml")))
-        return any(
-            not self._words(entry._replace(arguments=(name,))) - set(map(folded, _WORD.findall(name))) for name in named
-        )
+        named = [(name, path) for name, path in _files_named(entry) if "/" in name and path.suffix in (".yaml", ".yml")]
+        self.searched.update(path for _, path in named)
+        return any(self.files.is_inside(path, entry.path) and not self.files.words(path) for _, path in named)
 
     def pursue(self, goals: Callable[[], list[Goal]]) -> None:
         if wanted := goals():
@@ -219,7 +220,9 @@ class LaunchSearch:
                 names[name] = min(steps, names.get(name, steps))
         wanted = {folded(name): distance for name, distance in names.items()}
         # The launches that got furthest are built on first.
-        outcomes = sorted(self.outcomes.values(), key=lambda it: (not it.trains, it.entry in self._combined))
+        outcomes = sorted(
+            self.outcomes.values(), key=lambda it: (not it.trains, it.lacks_configuration, it.entry in self._combined)
+        )
         training = {outcome.entry.path for outcome in outcomes if outcome.trains}
         # Changes are not piled on a launch that fails to train, where another does.
         outcomes = [
@@ -239,7 +242,7 @@ class LaunchSearch:
                                 distance, (turn.place, alternative), entry, 1 if distance else _TRIES_FOR_A_HINT
                             )
         # A word that every launch so far has held selects nothing.
-        best = [outcome for outcome in outcomes if outcome.trains] or outcomes
+        best = [it for it in outcomes if it.trains and not it.lacks_configuration] or outcomes
         common = frozenset.intersection(*(self._words(outcome.entry) for outcome in best)) if best else ()
         for word in common:
             wanted.pop(word, None)
@@ -266,15 +269,24 @@ class LaunchSearch:
 
     def _words_of(self, entry: Entry) -> frozenset[str]:
         """Of its arguments, and of the files that they name."""
-        found = {folded(word) for argument in entry.arguments for word in _WORD.findall(argument)}
-        for argument in entry.arguments:
-            name = argument.rpartition("=")[2]
-            if "." in name[1:] and "\0" not in name:
-                path = Path(os.path.normpath((entry.folder or entry.path.parent) / name))
-                if self.files.is_inside(path, entry.path):
-                    self.searched.add(path)
-                    found |= self.files.words(path)
-        return frozenset(found)
+        found = _words_in(entry.arguments)
+        for _, path in _files_named(entry):
+            if self.files.is_inside(path, entry.path):
+                self.searched.add(path)
+                found |= self.files.words(path)
+        return found
+
+
+@lru_cache(maxsize=4096)
+def _words_in(arguments: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(folded(word) for argument in arguments for word in _WORD.findall(argument))
+
+
+@lru_cache(maxsize=4096)
+def _files_named(entry: Entry) -> list[tuple[str, Path]]:
+    names = (argument.rpartition("=")[2] for argument in entry.arguments)
+    named = (name for name in names if os.path.splitext(name)[1] in SOURCE_SUFFIXES and "\0" not in name)
+    return [(name, Path(os.path.normpath((entry.folder or entry.path.parent) / name))) for name in named]
 
 
 def _distance(turn: Turn, goals: list[Goal], names: dict[str, int]) -> int | None:
@@ -287,6 +299,7 @@ def _distance(turn: Turn, goals: list[Goal], names: dict[str, int]) -> int | Non
     return min((2 * names[name] + 1 for name in turn.skipped_names & names.keys()), default=None)
 
 
+@lru_cache(maxsize=4096)
 def _promise(entry: Entry) -> tuple[bool, bool]:
     """Lowest for a launch that trains, and has no blanks that its reader was to fill in."""
     return not priors.launches_training(entry.arguments), any(map(is_placeholder, entry.arguments))
@@ -315,5 +328,6 @@ def _parts(arguments: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     return (arguments[start:end] for start in range(len(arguments)) for end in range(start + 1, start + 4))
 
 
+@lru_cache(maxsize=4096)
 def _kind(entry: Entry) -> Hashable:
     return entry.is_guessed, frozenset(option[0] for option in _options(entry.arguments))

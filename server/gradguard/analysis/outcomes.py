@@ -20,6 +20,7 @@ from gradguard.interpreter.modules import EVERYTHING
 from gradguard.interpreter.outline import Outline, first_line
 from gradguard.libraries.catalog import Catalog
 from gradguard.libraries.invocation import Alternative, invocation_of
+from gradguard.libraries.python.files import NO_CONFIGURATION
 from gradguard.libraries.pytorch.callers import Calls
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.project.files import Files
@@ -77,6 +78,11 @@ class Outcome:
     def trains(self) -> bool:
         """It got to a backward with a graph that is known."""
         return any(followed.has_weights for followed in self.backwards)
+
+    @property
+    def lacks_configuration(self) -> bool:
+        is_offered = not self.entry.arguments and any(it.file for it in self.alternatives)
+        return is_offered and any(loss.reason == NO_CONFIGURATION for loss in self.losses)
 
     @property
     def is_refused(self) -> bool:

@@ -87,7 +87,9 @@ class Plan:
         unit = self.survey.unit_at(line)
         if unit is None:
             return Goal(self.path, line, range(0), {})
-        entered = [it.lines.visited for it in self.launches.outcomes.values() if it.trains]
+        entered = [
+            it.lines.visited for it in self.launches.outcomes.values() if it.trains and not it.lacks_configuration
+        ]
         if any((self.path, unit.node.lineno) in visited for visited in entered):
             return Goal(self.path, line, unit.lines, {})
         # A name selects nothing new if a launch has already been where it leads.
@@ -303,18 +305,23 @@ def _reaches(outcome: Outcome, survey: Survey, statement: ast.stmt) -> bool:
     """Another launch would add little: this one ran the statement on the way to a backward."""
     lines, line = outcome.lines, (survey.path, statement.lineno)
     is_reached = line in lines.visited if isinstance(statement, FunctionNode) else line in lines.executed
-    return is_reached and outcome.trains
+    return is_reached and outcome.trains and not _is_in_doubt(outcome, line)
 
 
 def _settles(driver: Outcome, survey: Survey, statement: ast.stmt) -> bool:
     lines, span = driver.lines, _span(survey, statement)
     if span & lines.settled:
-        return not span & lines.latent
+        return not span & lines.latent and not any(_is_in_doubt(driver, line) for line in span)
     if isinstance(statement, FunctionNode):
         return (survey.path, statement.lineno) in lines.visited
     # One that ran and wrote to no tensor counted a number or filled a list.
     is_plain = not span & lines.written and not span & lines.lost and not builds_writer(statement)
     return is_plain and (survey.path, statement.lineno) in lines.executed
+
+
+def _is_in_doubt(outcome: Outcome, line: Line) -> bool:
+    """It had to guess the configuration, and the write fails for some guesses."""
+    return outcome.lacks_configuration and line in map(line_of, outcome.stories)
 
 
 def _has_judged(driver: Outcome, line: Line) -> bool:

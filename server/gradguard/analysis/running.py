@@ -89,6 +89,7 @@ def _execute(
     invocation.search_path += [entry.folder] if entry.folder else []
     reader, catalog = Reader(files, outline, invocation.search_path), Catalog(invocation)
     home = Module(outline, "__main__" if is_script else reader.dotted_name(folder or entry.path), folder, not is_script)
+    reader.is_script = is_script
     reader.names[entry.path].add("*")
     unit = survey.units.get(entry.name)
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)

@@ -256,7 +256,16 @@ class Generator(Value):
 
     def series(self, m: Machine) -> Series:
         def push(consume: Callable[[Value], None]) -> None:
-            self.drive(m, consume)
+            yielded, sampled = [False], m.sampled_loops
+
+            def hand_over(value: Value) -> None:
+                yielded[0] = True
+                consume(value)
+
+            self.drive(m, hand_over)
+            if not yielded[0] and m.path and m.sampled_loops > sampled:
+                # It fills a batch in a long loop, most of whose passes were skipped.
+                consume(m.unknown(f"`{self.function.name}`, which yields in a pass that was skipped"))
 
         series = Series(LONG, lambda _: self.next(m), assumed=True)
         series.push = push

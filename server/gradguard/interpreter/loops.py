@@ -30,6 +30,7 @@ def iterate(m: Machine, series: Series, visit: Callable[[Value], None]) -> None:
     planned = len(series.marks) if series.marks is not None else series.length
     breadth = (outer.breadth if outer else 1) * (max(planned, 1) if planned <= m.short_loop else 3)
     previous = -1
+    m.sampled_loops += series.assumed
     try:
         for index in _indices(m, series, breadth):
             if not m.path:

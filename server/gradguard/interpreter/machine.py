@@ -146,6 +146,7 @@ class Machine(ABC):
         # What it has cost.
         self.steps = 0
         self.milestones = 0  # libraries count events, such as a backward, that earn a loop one more pass
+        self.sampled_loops = 0  # those whose length the code does not show
         self.runaways = 0  # calls that were given up for their cost
         self.idle_calls: set[Hashable] = set()  # functions, each with a call of it, that are not followed again
         self.rehearsed: set[ast.AST] = set()  # costly training loops that have made several passes

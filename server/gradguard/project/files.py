@@ -220,6 +220,8 @@ class Files:
             if name in sys.stdlib_module_names and self.is_package(folder):
                 continue  # a package's own `logging.py` does not hide the real one
             location = self.find_in(folder, name)
+            if location and location.file == importer and importer.name != "__init__.py":
+                continue  # `utils/model.py` means another `model`
             if location and location.file:
                 return location
             namespace = namespace or location
@@ -250,7 +252,7 @@ class Files:
 
     def resolve(self, dotted: str, level: int, importer: Path) -> Location | None:
         """A module of the project."""
-        if self._added_paths(importer):
+        if self._added_paths(importer) or dotted.partition(".")[0] == importer.stem:
             return self._resolve(dotted, level, importer)
         key = (dotted, level, importer.parent)
         if key not in self._resolved:

@@ -18,6 +18,7 @@ class Reader:
 
     def __init__(self, files: Files, home: Outline, search_path: list[Path]) -> None:
         self.files, self.home = files, home
+        self.is_script = False
         self._search_path = search_path  # grows as the run adds to `sys.path`
         self.names: dict[Path, set[str]] = defaultdict(set)
         self.outlines: dict[Path, Outline] = {home.source.path: home}
@@ -28,7 +29,10 @@ class Reader:
         found = self.files.find(name, importer, installed=False)
         # A script's folder, and what it adds to the path, serve the modules that it imports too.
         own = self.files.is_own(importer) and not (found and found.file)
-        found = (self.files.find(name, self.home.source.path, installed=False) if own else None) or found
+        if self.is_script and found and found.file and found.file.parent == importer.parent:
+            own = self.files.is_own(importer)  # an imported module's own folder is not on the path
+        from_home = self.files.find(name, self.home.source.path, installed=False) if own else None
+        found = from_home if from_home and (from_home.file or not (found and found.file)) else found
         found = (self._find_added([name]) if own and not (found and found.file) else None) or found
         return found if found and found.file else self.files.find(name, importer) or found
 

@@ -279,11 +279,13 @@ def _is_container(value: ast.expr | None) -> bool:
     return value is not None and writes.is_no_tensor(value) and not isinstance(value, ast.Tuple)
 
 
-def _acts(statement: ast.stmt) -> bool:
+def _acts(top: ast.stmt) -> bool:
+    return any(map(_acts_itself, nested_statements(top)))
+
+
+def _acts_itself(statement: ast.stmt) -> bool:
     if is_main_guard(statement) or isinstance(statement, (ast.For, ast.While, ast.With, ast.AugAssign)):
         return True
-    if isinstance(statement, (ast.If, ast.Try)):
-        return any(_acts(inner) for block in child_blocks(statement) for inner in block)
     if isinstance(statement, ast.Assign) and isinstance(statement.targets[0], ast.Subscript):
         return True
     value = statement.value if isinstance(statement, (ast.Expr, ast.Assign)) else None

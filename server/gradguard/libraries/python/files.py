@@ -19,6 +19,7 @@ from gradguard.libraries.python.folders import absolute, is_file, project_root, 
 from gradguard.libraries.shelves import Foreign, Shelf, foreign
 
 IO, CODECS, SHUTIL = Shelf("io"), Shelf("codecs"), Shelf("shutil")
+NO_CONFIGURATION = "the name of a configuration file is not known"
 _OF_PACKAGING = ("__init__.py", "pyproject.toml", "setup.cfg")
 
 
@@ -90,7 +91,7 @@ def read_file(m: Machine, name: Value, suffixes: tuple[str, ...]) -> File | None
     if written is None:
         if isinstance(name, Blank):
             offer_files(m, name.spelling, name.before, name.after, suffixes)
-        m.gap("lost", "the name of a configuration file is not known")
+        m.gap("lost", NO_CONFIGURATION)
         return None
     path = absolute(m, written)
     _offer_neighbours(m, written, path, suffixes)

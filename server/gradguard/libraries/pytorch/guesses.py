@@ -138,6 +138,8 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
         reason += f": it is {callee.reason}"
     if sources:
         tape_of(m).expose(m.gap("escape", f"it goes into {reason}"), sources)
+    for step in (it for it in given if isinstance(it, Function) and _runs_backward(m, it)):
+        _call_as_trainer(m, step, label)
     if run_of(m).is_cautious:
         for function in filter(None, (_code_of(m, value) for value in given)):
             run_of(m).handed_out[function.node] = m.gap("escape", f"`{function.name}` may be called by {reason}")
@@ -163,6 +165,20 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
     passes = is_layer or isinstance(callee, Input) or priors.is_loss(label) or bool(callee.sources)
     made = guessed_result(m, Guess("call" if passes else "may", label), sources)
     return (Likely if passes else Unknown)(reason, m.here(), (made,))
+
+
+def _runs_backward(m: Machine, function: Function) -> bool:
+    return not function.active and m.libraries.mentions_milestone(
+        function.scope.module.outline.vocabulary(function.node)
+    )
+
+
+def _call_as_trainer(m: Machine, step: Function, trainer: str) -> None:
+    """What is handed a function with a backward in it will call that, and more than once."""
+    required = [parameter for parameter, default in step.parameters() if default is None]
+    with m.under(m.undecided("likely", f"{f'`{trainer}`' if trainer else 'unknown code'} calls `{step.name}`")):
+        for _ in range(2):
+            step.call(m, Args([m.unknown("an argument from code that was not followed") for _ in required]))
 
 
 def _code_of(m: Machine, value: Value) -> Function | None:

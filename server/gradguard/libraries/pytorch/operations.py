@@ -14,6 +14,7 @@ from gradguard.interpreter.conditions import FALSE
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.objects import Instance
 from gradguard.interpreter.sequences import Sequence, items_of
+from gradguard.interpreter.unknowns import Unknown
 from gradguard.interpreter.values import NONE, Args, Const, Flag, Native, Value, constant, integer, is_none
 from gradguard.libraries import table
 from gradguard.libraries.facts import Behaviour, Nesting, Result
@@ -87,6 +88,10 @@ def apply(m: Machine, operation: table.Operation, args: Args, layer: Instance | 
         return rate.each(m, lambda _: apply(m, operation, args, layer))
     if constant(rate) == 0:
         return call.value("input") or NONE
+    if isinstance(rate, Unknown) and run_of(m).is_cautious and not behaviour.writes:
+        dropped = _Application(m, name, call, behaviour, _call_form(m, operation.name, layer), operation.name).run()
+        is_zero = m.phase(rate).fact(m, "the rate of a dropout is 0", "guess")
+        return either_value(m, is_zero, call.value("input") or NONE, dropped)
     if behaviour.nesting == "python" and not behaviour.writes:
         if digest := tape_of(m).digest:
             digest.observe(call.operand("input"))
