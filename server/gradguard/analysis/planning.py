@@ -10,12 +10,12 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 
-from gradguard.analysis.candidates import Candidates, Definition, entries_for, is_trained_part
+from gradguard.analysis.candidates import Candidates, Definition, entries_for
 from gradguard.analysis.entries import Entry, is_trained
-from gradguard.analysis.launching import Goal, LaunchSearch
+from gradguard.analysis.goals import Goals, is_in_doubt, span_of
+from gradguard.analysis.launching import LaunchSearch
 from gradguard.analysis.outcomes import Outcome, Outcomes
 from gradguard.analysis.verdict import line_of, verdict
 from gradguard.interpreter.outline import FunctionNode, nested_statements
@@ -25,7 +25,7 @@ from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.scripts import Scripts
 from gradguard.project.survey import Survey, Unit, lines_of
-from gradguard.project.writes import builds_writer, drives, only_loads
+from gradguard.project.writes import builds_writer
 from gradguard.rules.story import Story
 from gradguard.source.text import SourceError
 from gradguard.stories.lines import Line
@@ -51,8 +51,7 @@ class Plan:
         self.inferred: dict[Entry, list[Entry]] = {}  # the same definition, with its arguments' types
         self.overruled: set[Entry] = set()  # by those
         self._callers_run: set[Unit] = set()
-        self._names_leading_to = cache(self.candidates.names_leading_to)
-        self._first_run_alone = cache(self._run_alone)  # later launches may tell more of its inputs
+        self.goals = Goals(self.candidates, self.launches, self._run_alone)
         self._run_launches()
         if self.survey.uses_torch or self.survey.writes:
             self._run_definitions()
@@ -83,22 +82,6 @@ class Plan:
                 self._after_run(self.ran[entry])
         return self.ran[entry]
 
-    def goal(self, line: int) -> Goal:
-        unit = self.survey.unit_at(line)
-        if unit is None:
-            return Goal(self.path, line, range(0), {})
-        entered = [
-            it.lines.visited for it in self.launches.outcomes.values() if it.trains and not it.lacks_configuration
-        ]
-        if any((self.path, unit.node.lineno) in visited for visited in entered):
-            return Goal(self.path, line, unit.lines, {})
-        # A name selects nothing new if a launch has already been where it leads.
-        ways = self._names_leading_to(unit).items()
-        names = {name: way.distance for name, way in ways if not any(way.line in visited for visited in entered)}
-        for stem in {path.stem for visited in entered for path, _ in visited} - {unit.name, unit.top.name}:
-            names.pop(stem, None)
-        return Goal(self.path, line, unit.lines, names)
-
     def _run_launches(self) -> None:
         survey = self.survey
         top_level = any(survey.unit_at(statement.lineno) is None for statement in survey.writes)
@@ -113,13 +96,13 @@ class Plan:
         for script in above[: LIMITS.scripts]:
             is_trained_by_one = any(outcome.trains for outcome in self.launches.outcomes.values())
             is_incidental = is_trained_by_one and not priors.is_training_script(script.stem)
-            if self.launches.steps < LIMITS.ready_launch_steps or (not is_incidental and self._goals()):
+            if self.launches.steps < LIMITS.ready_launch_steps or (not is_incidental and self.goals.open()):
                 self._launch(script)
         if survey.writers and not any(outcome.ran_backward for outcome in self.launches.outcomes.values()):
             for script in self.scripts.around(self.path)[: LIMITS.computed_importers]:
                 self._launch(script)
         if self.launches.outcomes and survey.writes and survey.uses_torch:
-            self.launches.pursue(self._goals)
+            self.launches.pursue(self.goals.open)
             seen = [outcome.lines for outcome in self.launches.outcomes.values()]
             is_exposed = any(path == self.path for lines in seen for path, _ in lines.on_graph | lines.lost)
             self.launches.explore(self.path, is_exposed or bool(survey.backwards))
@@ -133,47 +116,6 @@ class Plan:
                 self.launches.get_going(script)
         except SourceError:
             pass  # that file's own check says so
-
-    def _goals(self) -> list[Goal]:
-        outcomes = self.launches.outcomes.values()
-        return [
-            self.goal(statement.lineno)
-            for statement in self.survey.writes
-            if not any(_reaches(outcome, self.survey, statement) for outcome in outcomes)
-            and self._needs_launch(statement)
-        ]
-
-    def _needs_launch(self, statement: ast.stmt) -> bool:
-        """A launch costs far more than a definition on its own, and adds nothing to one that leaves nothing open."""
-        survey, unit = self.survey, self.survey.unit_at(statement.lineno)
-        if not survey.uses_torch or self._is_aside(statement):
-            return False
-        if unit is None:
-            return not only_loads(statement)
-        if drives(statement):
-            is_set_up = only_loads(statement) and unit not in survey.trainers
-            return not is_set_up and is_trained(self.files, survey, entries_for(survey, unit)[-1])
-        if unit in survey.trainers:
-            return True
-        ran, span = self._first_run_alone(survey, unit), _span(survey, statement)
-        if any(span & (it.lines.contested | it.lines.escaped) for it in ran):
-            return True
-        is_reached = any(span & (it.lines.written | it.lines.lost | it.lines.executed) for it in ran)
-        is_open = any(span & (it.lines.latent | it.lines.lasting) for it in ran) or (
-            bool(ran) and (not is_reached or (builds_writer(statement) and unit.owner is None))
-        )
-        return is_open and (is_trained_part(survey, unit) or self._has_trained_user(unit))
-
-    def _has_trained_user(self, unit: Unit) -> bool:
-        """Or none in view, as when a configuration names it."""
-        users = [way for way in self._names_leading_to(unit).values() if way.distance > 1]
-        return not users or any(way.is_trained for way in users)
-
-    def _is_aside(self, statement: ast.stmt) -> bool:
-        """An option turns it off in set-up, or after training: loading a checkpoint, say."""
-        turns = (turn for outcome in self.launches.outcomes.values() if outcome.trains for turn in outcome.turns)
-        skipping = [turn for turn in turns if turn.skips(self.path, statement.lineno)]
-        return bool(skipping) and all(turn.is_aside for turn in skipping) and not builds_writer(statement)
 
     def _look_for_excuses(self) -> None:
         """Before a definition is blamed on an assumption, the scripts that only use it are asked too."""
@@ -296,32 +238,15 @@ def as_called(
     return None
 
 
-def _span(survey: Survey, statement: ast.stmt) -> set[Line]:
-    last = statement.body[0].lineno - 1 if isinstance(statement, FunctionNode) else statement.end_lineno or 0
-    return {(survey.path, line) for line in range(statement.lineno, max(last, statement.lineno) + 1)}
-
-
-def _reaches(outcome: Outcome, survey: Survey, statement: ast.stmt) -> bool:
-    """Another launch would add little: this one ran the statement on the way to a backward."""
-    lines, line = outcome.lines, (survey.path, statement.lineno)
-    is_reached = line in lines.visited if isinstance(statement, FunctionNode) else line in lines.executed
-    return is_reached and outcome.trains and not _is_in_doubt(outcome, line)
-
-
 def _settles(driver: Outcome, survey: Survey, statement: ast.stmt) -> bool:
-    lines, span = driver.lines, _span(survey, statement)
+    lines, span = driver.lines, span_of(survey, statement)
     if span & lines.settled:
-        return not span & lines.latent and not any(_is_in_doubt(driver, line) for line in span)
+        return not span & lines.latent and not any(is_in_doubt(driver, line) for line in span)
     if isinstance(statement, FunctionNode):
         return (survey.path, statement.lineno) in lines.visited
     # One that ran and wrote to no tensor counted a number or filled a list.
     is_plain = not span & lines.written and not span & lines.lost and not builds_writer(statement)
     return is_plain and (survey.path, statement.lineno) in lines.executed
-
-
-def _is_in_doubt(outcome: Outcome, line: Line) -> bool:
-    """It had to guess the configuration, and the write fails for some guesses."""
-    return outcome.lacks_configuration and line in map(line_of, outcome.stories)
 
 
 def _has_judged(driver: Outcome, line: Line) -> bool:

@@ -41,7 +41,7 @@ class Question:
         self.line, self.lines = line, [(plan.path, number) for number in numbers]
         if plan.survey.unit_at(line) is None and plan.survey.uses_torch and not plan.launches.outcomes:
             plan.launches.start(plan.path)
-        plan.launches.pursue(lambda: [] if self._launches() else [plan.goal(line)])
+        plan.launches.pursue(lambda: [] if self._launches() else [plan.goals.at(line)])
         if self._launches():
             plan.launches.vary(LIMITS.questioning_steps, plan.path)
 

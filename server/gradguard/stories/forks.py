@@ -70,7 +70,8 @@ def turns_of(m: Machine) -> tuple[Turn, ...]:
             for alternative in offered[option] or _spelt(invocation, option, fork, constants)
         ]
         names = frozenset(name for node in fork.skipped for name in outline.vocabulary(node).names)
-        shared = frozenset(name for node in fork.taken for name in outline.vocabulary(node).names)
+        run = (node for node in fork.taken if not isinstance(node, ast.If))
+        shared = frozenset(name for node in run for name in outline.vocabulary(node).names)
         found[key] = Turn(
             place_of(site),
             tuple(alternatives),
