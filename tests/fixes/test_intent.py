@@ -411,6 +411,19 @@ for x in data:
 {STEP}\
 +    features = net(x + 1)
 """,
+    "a loss function that steps its own critic": f"""{ONE}\
+critic = nn.Linear(4, 1)
+own = torch.optim.SGD(critic.parameters(), lr=0.1)
+def adversarial(fake):
+    score = critic(fake).mean()
+    own.zero_grad()
+    score.backward(retain_graph=True)
+    own.step()
++    score = critic(fake).mean()
+    return -score
+for x in data:
+    loss = adversarial(net(x))
+{STEP}""",
 }
 
 

@@ -8,6 +8,7 @@ from tests.harm.projects import Project
 
 GATE = "w = torch.randn(4, requires_grad=True)\ngate = w.sigmoid()\n"
 END = "gate.sum().backward()\n"
+SQUARED = "w = torch.randn(4, requires_grad=True)\ngate = w + 1\nsquare = gate * gate\ngate.detach().mul_(2)\n"
 HELPER = "def shift(x):\n    x += 1\n    return x\n"
 TRAINS = "from parts import shift\nw = torch.randn(4, requires_grad=True)\nshift(w.tanh()).sum().backward()\n"
 FLAG = """\
@@ -28,6 +29,10 @@ for p in net.parameters():
     "a saved alias": GATE + 'kept = {"gate": gate}\ngate += 1\ntorch.save(kept, "gate.pt")\n' + END,
     "a retained gradient": GATE + "gate.retain_grad()\ngate *= 2\n" + END + "print(gate.grad)\n",
     "an input of a derivative": GATE + "at = gate\ngate *= 2\nprint(torch.autograd.grad(gate.sin().sum(), [at, w]))\n",
+    "a derivative at a tensor that is written off the record": SQUARED
+    + "print(torch.autograd.grad((square + gate).sum(), [gate]))\n",
+    "the retained gradient of such a tensor": SQUARED
+    + "gate.retain_grad()\n(square + gate).sum().backward()\nprint(gate.grad)\n",
     "a wider operand": GATE + "gate += torch.ones(4, dtype=torch.float64)\nprint(gate)\n" + END,
     "an operand from unknown code": "from outside import unfollowed\n"
     + GATE

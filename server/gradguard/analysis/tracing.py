@@ -17,7 +17,7 @@ from typing import Any
 from gradguard.analysis.holders import Holder, holders
 from gradguard.autograd.digest import Digest
 from gradguard.autograd.tensors import Operand, Tensor
-from gradguard.interpreter.choices import Choice
+from gradguard.interpreter.choices import Choice, options_of
 from gradguard.interpreter.conditions import TRUE, Cond
 from gradguard.interpreter.evaluation import Interpreter
 from gradguard.interpreter.mappings import Mapping
@@ -50,6 +50,7 @@ class Reading:
     was_unknown: bool = False
     graphs: int = 0  # how many times it gave a tensor with a history
     was_optimizer: bool = False
+    was_container: bool = False  # of tensors
 
 
 class Tracing(Interpreter):
@@ -132,6 +133,8 @@ class Tracing(Interpreter):
         held = [found for found in self._held(value) if self.logic.meets(found[0], self.path)]
         reading.was_unknown |= any(isinstance(part, Unknown) for _, part in held)
         operand = _tensors(held)
+        if operand and not isinstance(value, TensorValue):
+            reading.was_container |= not all(isinstance(each, TensorValue | Const) for _, each in options_of(value))
         if isinstance(value, (TensorValue, Choice, Unknown)):
             reading.dtypes.update(name for _, tensor in operand for name in dtypes_of(tensor))
             for _, tensor in operand:
@@ -141,6 +144,8 @@ class Tracing(Interpreter):
             operand = [found for found in operand if _was_reshaped(found[1])]
         reading.graphs += any(tensor.base.needs and not tensor.base.leaf for _, tensor in operand)
         self._mix(reading, operand)
+        if attribute in ("retain_grad", "register_hook"):
+            self.digest.watch(operand)
         if attribute in _IDENTIFIES:
             numbers = (self._identities.setdefault(tensor, len(self._identities)) for _, tensor in operand)
             leaves = frozenset(bool(tensor.leaf) for _, tensor in operand)

@@ -35,6 +35,7 @@ class Read(NamedTuple):
     was_unknown: bool = False
     graphs: int = 0  # how many times it gave a tensor with a history
     was_optimizer: bool = False
+    was_container: bool = False  # of tensors
 
 
 class LeafUse(NamedTuple):
@@ -123,7 +124,15 @@ def _transcript(m: Tracing) -> Transcript:
 def _by_span(readings: dict[ast.AST, Reading]) -> dict[Path, dict[Span, Read]]:
     found: dict[Path, dict[Span, Read]] = defaultdict(dict)
     for node, each in readings.items():
-        read = Read(each.values, each.flows, frozenset(each.dtypes), each.was_unknown, each.graphs, each.was_optimizer)
+        read = Read(
+            each.values,
+            each.flows,
+            frozenset(each.dtypes),
+            each.was_unknown,
+            each.graphs,
+            each.was_optimizer,
+            each.was_container,
+        )
         found[each.module.outline.source.path][span_of(node)] = read
     return dict(found)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from zlib import crc32
 
 from gradguard.autograd.flows import Flows, are_other_pieces, views_between, whole
-from gradguard.autograd.lessons import BackwardPass
+from gradguard.autograd.lessons import BackwardPass, nodes_above
 from gradguard.autograd.tensors import Memory, Node, Operand, Tensor, Write
 from gradguard.interpreter.conditions import Cond
 from gradguard.limits import LIMITS
@@ -37,6 +37,7 @@ class Digest:
         self.flows = Flows(position, self.identity)
         self.passes: list[BackwardPass] = []
         self.graphs: list[int] = []  # of each loss
+        self._watched: list[Node] = []
 
     def of(self, operand: Operand) -> Content:
         path, logic = self.position.path, self.position.logic
@@ -64,6 +65,10 @@ class Digest:
         """The value leaves the tape: it is printed, returned or handed to unknown code."""
         self.observed.append(hash(self.of(operand)))
 
+    def watch(self, operand: Operand) -> None:
+        """Its own gradient is kept, or goes to a hook."""
+        self._watched += _nodes(operand)
+
     def backward(
         self, roots: Operand, leaves: list[Tensor], restarted: list[Tensor], inputs: Operand | None, time: int
     ) -> None:
@@ -71,7 +76,11 @@ class Digest:
         wanted = None if inputs is None else _nodes(inputs)
         self.passes.append(BackwardPass(self.position.here(), time, _nodes(roots), leaves, restarted, wanted))
         self.observe(roots)
-        self.graphs.append(hash(self.flows.of(roots)))
+        graph = self.flows.of(roots)
+        # A copy changes no leaf's gradient, but the gradient at the copy lacks the uses of the original.
+        inner = (node for node in [*(wanted or ()), *self._watched] if node.owner is None)
+        ways = (self.flows.of_nodes([node, *nodes_above(node, _nodes(roots))]) for node in inner)
+        self.graphs.append(hash((graph, frozenset(ways))))
         self.losses.append((self.observed[-1], frozenset(map(self.identity, leaves))))
 
     @property

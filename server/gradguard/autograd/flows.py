@@ -44,6 +44,10 @@ class Flows:
         tracked = ((logic.both(cond, tensor.base.needs), tensor) for cond, tensor in operand)
         return frozenset().union(*(self.behind(each, each.base.node, logic.both(cond, path)) for cond, each in tracked))
 
+    def of_nodes(self, nodes: list[Node]) -> Flow:
+        """The node that records a write only joins its operation to the earlier history."""
+        return frozenset().union(*(self._of_node(node.edges[0].node if node.write else node) for node in nodes))
+
     def leaf_written(self, write: Write, node: Node) -> None:
         """The tape leaves a leaf a leaf. Here it is taken to be writable, which is what an out-of-place form gives."""
         base = write.tensor.base

@@ -95,6 +95,11 @@ class Lessons:
         return {leaf.node for leaf in own or (() if self._steps else reached) if leaf.node}
 
 
+def nodes_above(target: Node, roots: list[Node]) -> set[Node]:
+    """Those through which a gradient goes from the roots to the target."""
+    return {node for node, _ in _edges_to({target}, roots, target.time)}
+
+
 def _edges_to(targets: set[Node], roots: list[Node], since: int) -> list[tuple[Node, Node]]:
     """Through nodes that were made after that time."""
     seen = {root for root in roots if root.time >= since}

@@ -34,6 +34,11 @@ def forms(case: Case, file: File, home: File, name: str) -> Iterator[Form]:
     The proof tells which fits: on the wrong sort of value, each changes the values or leaves the finding. It
     cannot tell for an unknown network's result, which gets the form that fits everything.
     """
+    named = (node for node in ast.walk(home.tree) if isinstance(node, ast.expr) and dotted(node) == name)
+    seen = [read for node in named for read in case.reads(home, node) if read.graphs or read.was_unknown]
+    if seen and not any(read.was_container or read.was_unknown for read in seen):
+        yield Form("{0}.detach()", [], "values")
+        return
     assigned = [node for node in ast.walk(home.tree) if isinstance(node, ast.Assign)]
     if not any(case.was_unknown(home, node.value) for node in assigned if name in map(dotted, _targets(node))):
         shapes = {type(node.value) for node in assigned if dotted(node.targets[0]) == name}

@@ -15,7 +15,7 @@ from gradguard.fixes.names import (
     given_values,
     reads,
 )
-from gradguard.fixes.order import Order, forward_statements, network_of, order
+from gradguard.fixes.order import Order, forward_statements, network_of, order, order_before_return
 from gradguard.fixes.rewrite import call_method
 from gradguard.fixes.syntax import File
 
@@ -24,8 +24,8 @@ MOST_REPEATED = 1  # statements; beyond that, reordering the updates is the smal
 
 
 def short_again(case: Case) -> Iterator[Candidate]:
-    candidate, repeated = _again(case)
     where = order(case)
+    candidate, repeated = _again(case, where)
     if repeated <= MOST_REPEATED and not any(
         hasattr(where.block[index], "body") for index in forward_statements(case, where)
     ):
@@ -33,12 +33,15 @@ def short_again(case: Case) -> Iterator[Candidate]:
 
 
 def again(case: Case) -> Iterator[Candidate]:
-    yield _again(case)[0]
+    yield _again(case, order(case))[0]
 
 
-def _again(case: Case) -> tuple[Candidate, int]:
+def again_before_return(case: Case) -> Iterator[Candidate]:
+    yield _again(case, order_before_return(case))[0]
+
+
+def _again(case: Case, where: Order) -> tuple[Candidate, int]:
     """Statements that only the later loss needs are moved; those that both need are repeated, and counted."""
-    where = order(case)
     file, block, chosen = where.file, where.block, forward_statements(case, where)
     made = set().union(*(binds(block[index]) for index in chosen))
     users = (index for index in where.feeding(where.backward) if index > where.update)
@@ -165,6 +168,7 @@ def _detach_in(case: Case, where: Order, backward: int, other: int, which: str) 
         nodes = (node for index in own if index > made for node in ast.walk(block[index]))
         uses = [node for node in nodes if isinstance(node, ast.expr) and dotted(node) == name]
         with attempt:
+            require(any(case.had_graph(file, node) or case.was_unknown(file, node) for node in uses))
             require(f"{name}.grad" not in reads(file.tree))
             splices = [s for node in uses if not _is_query(file, node) for s in call_method(file, node, "detach")]
             require(splices)

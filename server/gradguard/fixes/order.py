@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 from itertools import takewhile
 
-from gradguard.fixes.candidate import Case, need, require, stack
+from gradguard.fixes.candidate import Case, attempt, need, require, shaped, stack
 from gradguard.fixes.names import (
     assignments,
     binds,
@@ -76,6 +76,20 @@ def order(case: Case) -> Order:
             if b in block:
                 require(block.index(a) < block.index(b))
                 return Order(file, block, block.index(a), block.index(b))
+    raise NotApplicable
+
+
+def order_before_return(case: Case) -> Order:
+    """For a function that steps one network and returns another's loss. The `return` stands for the backward."""
+    story = case.story
+    for place in stack(story.write.spot if story.write else need(story.freed_by).spot):
+        with attempt:
+            file, statement = case.statement(place)
+            body = shaped(file.scope(statement), ast.FunctionDef).body
+            require(isinstance(body[-1], ast.Return))
+            where = Order(file, body, body.index(file.enclosing(statement)[-1]), len(body) - 1)
+            require(where.index(need(story.save or story.carry).spot) < where.update < where.backward)
+            return where
     raise NotApplicable
 
 

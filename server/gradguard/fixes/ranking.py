@@ -145,7 +145,13 @@ def _for_old_graph(case: Case) -> list[Family]:
     # For backwards that do not stand in one block: a closure's, a training step's, or those of two calls.
     elsewhere: list[Family] = [*afresh, carried.detach_where_kept, carried.detach_on_entry]
     if case.story.rule == "freed-graph":
-        retaining: list[Family] = [ordering.retain_graph, forwards.again, *elsewhere, ordering.retain_anyway]
+        retaining: list[Family] = [
+            ordering.retain_graph,
+            forwards.again,
+            forwards.again_before_return,
+            *elsewhere,
+            ordering.retain_anyway,
+        ]
         return [
             ordering.drop_backward,
             ordering.retain_for_grad,
@@ -163,6 +169,7 @@ def _for_old_graph(case: Case) -> list[Family]:
         ordering.swap_updates,
         ordering.move_step,
         forwards.again,
+        forwards.again_before_return,
         modes.no_grad_forward,
         *elsewhere,
         ordering.merge_steps,
