@@ -15,6 +15,7 @@ class Limits:
     steps_per_line: int = 40  # a long definition earns more
     costly_steps: int = 1000  # a loop whose pass costs more runs no pass that is unlikely to show anything new
     heavy_steps: int = 10_000  # a pass of training that costs more is made twice, in one epoch
+    heavy_passes_to_evaluate: int = 3  # what a call without gradients may cost, between steps
     loop_steps: int = 40_000  # a loop over known items that has cost this much goes straight to its last
 
     idle_steps: int = 400  # during training, a longer call or loop that does nothing for it is not followed further

@@ -92,7 +92,10 @@ class Function(Value):
         path, handlers, effects, milestones = m.path, len(m.handlers), m.libraries.effects(), m.milestones
         frame.toll = m.libraries.training_progress(), m.logic.folds
         try:
-            result = self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
+            if m.milestones and not m.in_side_call and m.libraries.records_nothing():
+                result = self._evaluate_model(m, frame, args)
+            else:
+                result = self.run(m, frame) if module is m.home else self._run_elsewhere(m, frame, args)
         except (Abandoned, RecursionError) as abandoned:
             if isinstance(abandoned, Abandoned) and abandoned.call is not frame:
                 raise
@@ -120,6 +123,11 @@ class Function(Value):
         callee = m.unknown("a call that takes too long to follow")
         callee.label = self.name
         return m.libraries.unfollowed_call(m, callee, args)
+
+    def _evaluate_model(self, m: Machine, frame: Frame, args: Args) -> Value:
+        """Between steps and without gradients, code may build and run whole networks only to score the model."""
+        steps, run = LIMITS.heavy_passes_to_evaluate * m.heavy_steps, partial(self.run, m, frame)
+        return m.side_call((self.node, m.node), steps, run, m.libraries.graph_progress) or self._unfollowed(m, args)
 
     def _run_elsewhere(self, m: Machine, frame: Frame, args: Args) -> Value:
         steps = None if m.in_side_call else m.libraries.side_call_steps(m, self, args)

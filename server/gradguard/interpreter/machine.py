@@ -94,6 +94,9 @@ class Libraries(Protocol):
     def training_progress(self) -> int:
         """The same, only for what bears on a backward."""
 
+    def graph_progress(self) -> int:
+        """Only for what is saved, and for backwards."""
+
     def effects(self) -> int:
         """Moves with `training_progress`, and when anything changes that a later backward could meet."""
 

@@ -135,8 +135,10 @@ class Catalog:
         return self.torch.tape.clock + self.torch.modules_built
 
     def training_progress(self) -> int:
-        tape = self.torch.tape
-        return len(tape.saves) + len(tape.backwards) + self.torch.modules_built
+        return self.graph_progress() + self.torch.modules_built
+
+    def graph_progress(self) -> int:
+        return len(self.torch.tape.saves) + len(self.torch.tape.backwards)
 
     def effects(self) -> int:
         return self.training_progress() + self.torch.tape.changes
