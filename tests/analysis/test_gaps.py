@@ -134,3 +134,15 @@ def test_a_step_is_followed_whatever_feeds_it(tmp_path, start):
     report = project(tmp_path, {"main.py": program(STEP.format(start))}).check(tmp_path / "main.py")
     assert [finding.rule for finding in report.findings] == ["freed-graph"]
     assert "not-reached" not in [backward.status for backward in report.backwards]
+
+
+def test_a_backward_is_followed_through_the_users_own_wrapper(tmp_path):
+    text = program("""
+        class Scaler:
+            def backward(self, loss):
+                (loss * 2).backward()
+
+        Scaler().backward(nn.Linear(4, 1)(torch.randn(4)).sum())
+    """)
+    backwards = project(tmp_path, {"main.py": text}).coverage(tmp_path / "main.py")
+    assert [backward.status for backward in backwards] == ["followed", "followed"]

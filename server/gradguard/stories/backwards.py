@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gradguard.autograd.tensors import Backward, Tensor
 from gradguard.interpreter.frames import Frame, Site
 from gradguard.interpreter.machine import Machine
+from gradguard.interpreter.unknowns import label_of
 from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.tensors import Batch
+from gradguard.project.writes import BACKWARDS
 from gradguard.rules.story import Lost
 from gradguard.source.text import Place
 from gradguard.stories.spots import describe_lost, place_of, users_site
@@ -27,10 +30,20 @@ def backwards_of(m: Machine) -> tuple[Followed, ...]:
     """One for each call in the user's code that runs a backward, as the first time that it had a graph."""
     chosen: dict[Place, Backward] = {}
     for event in tape_of(m).backwards:
-        if (site := users_site(event.site)) and not chosen.setdefault(place := place_of(site), event).has_graph:
-            chosen[place] = event
+        for place in map(place_of, _calls_of(event)):
+            if not chosen.setdefault(place, event).has_graph:
+                chosen[place] = event
     escapes = {gap.site.node: gap.reason for gap in m.gaps if gap.kind == "escape"}
     return tuple(_follow(place, event, escapes) for place, event in chosen.items())
+
+
+def _calls_of(event: Backward) -> Iterator[Site]:
+    """The call itself, and those of the user's own `backward` methods that wrap it."""
+    site = own = users_site(event.site)
+    while site is not None:
+        if site is own or label_of(site.node) in BACKWARDS:
+            yield site
+        site = users_site(site.frame.called_from)
 
 
 def _follow(place: Place, event: Backward, escapes: dict[ast.AST, str]) -> Followed:

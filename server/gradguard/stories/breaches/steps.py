@@ -103,6 +103,8 @@ def _never_cleared(course: Course, first: Update, second: Update, severity: Seve
             stale -= clearing.leaves
     stale = {it for it in stale if not any(start <= time <= end for time in course.clears_by_hand(it))}
     both_run = course.logic.meets(first.site.path, second.site.path)
+    if any(gap.kind == "limit" and start <= gap.site.time <= end for gap in course.m.gaps):
+        return  # what was left out may have cleared them
     if stale and both_run and not course.skips(_CLEARS) and stale.isdisjoint(course.handed_out_by(end)):
         yield from tell(course, "uncleared", second.site, second, between[-1], stale, severity=severity)
 
