@@ -224,3 +224,21 @@ def test_a_folder_without_an_init_file_is_imported_by_its_own_name(tmp_path):
     root = tmp_path / "nets"
     workspace = project(root, {"model.py": model, "parts.py": "def squash(t):\n    return t.tanh()\n"})
     assert squiggles(workspace, root / "model.py") == [("model.py", line_of(model, "+="), "warning", "saved-modified")]
+
+
+def test_a_long_launch_tells_of_a_new_fault_before_it_ends(tmp_path):
+    depth = "".join("    h = layer(h).tanh() * 2 + h\n" for _ in range(1200))
+    text = program(
+        "layer = nn.Linear(4, 4)\ndef head(h):\n    h = h.exp()\n    h = h + 1\n    return h\n"
+        "head(layer(torch.randn(4))).sum().backward()\n"
+        f"with torch.no_grad():\n    h = torch.randn(4)\n{depth}"
+    )
+    path, workspace, told = tmp_path / "main.py", project(tmp_path, {"main.py": text}), []
+    workspace.set_text(path, text)
+    assert not workspace.check(path, preview=told.append).findings
+    polls = []
+    workspace.cancelled = lambda: bool(polls.append(None))
+    workspace.set_text(path, text.replace("h = h + 1", "h += 1"))
+    report = workspace.check(path, preview=lambda it: told.append((len(polls), [f.severity for f in it.findings])))
+    assert [finding.severity for finding in report.findings] == ["error"]
+    assert next(when for when, severities in told if "error" in severities) < len(polls) / 4

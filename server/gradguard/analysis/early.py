@@ -1,8 +1,8 @@
 """What a slow check of an open file can say before it ends.
 
 The edited definitions run first, on their own. Then comes the cheapest launch that went through them last time, and
-then the plan. What a launch finds always stands. What a definition finds alone may yet be overruled, so it is told
-only if the edit has a part in it, and not again once that has happened.
+then the plan. What a launch finds stands, and is told as soon as it is met. What a definition finds alone may
+yet be overruled, so it is told only if the edit has a part in it, and not again once that has happened.
 """
 
 from __future__ import annotations
@@ -12,13 +12,15 @@ from difflib import SequenceMatcher
 
 from gradguard.analysis.candidates import entries_for
 from gradguard.analysis.entries import Entry
-from gradguard.analysis.outcomes import Outcome, Outcomes
+from gradguard.analysis.outcomes import CutShort, Outcome, Outcomes
 from gradguard.analysis.planning import as_called
 from gradguard.analysis.verdict import verdict
+from gradguard.autograd.tensors import Hazard
 from gradguard.limits import LIMITS
 from gradguard.project.survey import Survey, Unit
 from gradguard.rules.related import squiggle
 from gradguard.rules.story import Story, places_in
+from gradguard.stories.lines import line_of
 
 # The stories so far, and those that the same entry points told before the edit.
 Tell = Callable[[list[Story], frozenset[Story]], None]
@@ -55,7 +57,27 @@ class Early:
             self._run_alone(unit, edited)
         history.lines = now
         if launch := min(self._launches_through(units), key=lambda it: (not it.stories, it.steps), default=None):
-            self.ran(self._outcomes.get(launch.entry))
+            self._run_launch(launch, units)
+
+    def _run_launch(self, before: Outcome, units: list[Unit]) -> None:
+        """If it was clean and is long, its first fault in an edited definition is told at once."""
+        edited = {(self._survey.path, line) for unit in units for line in unit.lines}
+
+        def is_new(hazard: Hazard) -> bool:
+            sites = [event.site for event in (hazard.backward, hazard.freed_by) if event]
+            sites += [hazard.write.action.site] if hazard.write else []
+            sites += [hazard.saved.node.site] if hazard.saved else []
+            return not edited.isdisjoint(map(line_of, sites))
+
+        if before.stories or before.steps < LIMITS.heavy_steps:
+            self.ran(self._outcomes.get(before.entry))
+            return
+        try:
+            self.ran(self._outcomes.glimpse(before.entry, is_new))
+        except CutShort as cut:
+            alarms = [story for story in _stories(cut.outcome) if story.severity != "information" and not story.breach]
+            if alarms:
+                self._tell([*self._stories, *alarms], frozenset(self._outdated))
 
     def ran(self, outcome: Outcome) -> None:
         """For the plan to call after each run."""

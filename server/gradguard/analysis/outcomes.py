@@ -16,6 +16,7 @@ from gradguard.analysis.inferred import arguments_behind_writes
 from gradguard.analysis.results import Run
 from gradguard.analysis.running import Execution, execute
 from gradguard.analysis.transcripts import Transcript, transcript_of
+from gradguard.autograd.tensors import Hazard
 from gradguard.interpreter.modules import EVERYTHING
 from gradguard.interpreter.outline import Outline, first_line
 from gradguard.libraries.catalog import Catalog
@@ -159,11 +160,19 @@ def _collected_at_once() -> Iterator[None]:
             gc.enable()
 
 
+class CutShort(Exception):
+    """Part of a run, which is never kept."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
 class Outcomes:
     """Keeps each entry point's outcome until something that it read changes."""
 
     def __init__(self, files: Files, poll: Callable[[], None], trace: bool = False) -> None:
         self.files, self.poll, self.trace = files, poll, trace
+        self._until: Callable[[Hazard], bool] | None = None
         self.kept: dict[Path, dict[Entry, Outcome]] = defaultdict(dict)
 
     def get(self, entry: Entry) -> Outcome:
@@ -175,7 +184,20 @@ class Outcomes:
 
     def work_out(self, entry: Entry) -> Outcome:
         with _collected_at_once():
-            return outcome_of(self.files, execute(self.files, entry, self.poll, self.trace))
+            execution = execute(self.files, entry, self.poll, self.trace, until=self._until)
+            outcome, is_cut_short = outcome_of(self.files, execution), execution.is_cut_short
+            del execution
+        if is_cut_short:
+            raise CutShort(outcome)
+        return outcome
+
+    def glimpse(self, entry: Entry, until: Callable[[Hazard], bool]) -> Outcome:
+        """As `get`, but it raises CutShort at the first such hazard."""
+        self._until = until
+        try:
+            return self.get(entry)
+        finally:
+            self._until = None
 
     def fork(self) -> Outcomes:
         """For a trial: what it works out is not kept."""

@@ -11,6 +11,8 @@ from gradguard.analysis.entries import Entry, Start
 from gradguard.analysis.results import Run
 from gradguard.analysis.tracing import Tracing
 from gradguard.autograd.digest import Digest
+from gradguard.autograd.tape import Tape
+from gradguard.autograd.tensors import Hazard
 from gradguard.interpreter.conditions import Logic
 from gradguard.interpreter.evaluation import Interpreter
 from gradguard.interpreter.frames import OutOfBudget
@@ -39,6 +41,11 @@ class Execution:
     start: Start
     reader: Reader
     run: Run
+    is_cut_short: bool = False  # at the hazard that was asked for
+
+
+class _Enough(BaseException):
+    pass
 
 
 def execute(
@@ -47,10 +54,14 @@ def execute(
     poll: Callable[[], None],
     trace: bool = False,
     machine: Callable[..., Machine] = Interpreter,
+    until: Callable[[Hazard], bool] | None = None,
 ) -> Execution:
-    """A module with too many flags to follow gets a second try, with its defaults."""
+    """A module with too many flags to follow gets a second try, with its defaults.
+
+    `until` picks a hazard to stop at.
+    """
     machine = Tracing if trace else machine
-    execution = _execute(files, entry, poll, trace, machine, again=False)
+    execution = _execute(files, entry, poll, trace, machine, again=False, until=until)
     if not _deserves_second_try(execution):
         return execution
     second = _execute(files, entry, poll, trace, machine, again=True)
@@ -58,6 +69,19 @@ def execute(
     for path, names in execution.reader.names.items():
         second.reader.names[path] |= names
     return second
+
+
+def _watching(tape: Tape, until: Callable[[Hazard], bool], poll: Callable[[], None]) -> Callable[[], None]:
+    seen = 0
+
+    def look() -> None:
+        nonlocal seen
+        poll()
+        new, seen = tape.hazards[seen:], len(tape.hazards)
+        if any(map(until, new)):
+            raise _Enough
+
+    return look
 
 
 def _with_room_for_frames(work: Callable[[], None]) -> None:
@@ -79,7 +103,13 @@ def _deserves_second_try(execution: Execution) -> bool:
 
 
 def _execute(
-    files: Files, entry: Entry, poll: Callable[[], None], trace: bool, machine: Callable[..., Machine], again: bool
+    files: Files,
+    entry: Entry,
+    poll: Callable[[], None],
+    trace: bool,
+    machine: Callable[..., Machine],
+    again: bool,
+    until: Callable[[Hazard], bool] | None = None,
 ) -> Execution:
     survey = files.survey(entry.path)
     outline = survey.outline
@@ -95,8 +125,9 @@ def _execute(
     lines = (unit.node.end_lineno or 0) - unit.node.lineno if unit else len(outline.source.lines)
     budget = BUDGETS[entry.kind] + LIMITS.steps_per_line * lines
     m = machine(home, reader, catalog, Logic(), budget)
-    m.poll, m.in_project = poll, lambda location: files.is_own(location.file or location.folder or entry.path)
+    m.in_project = lambda location: files.is_own(location.file or location.folder or entry.path)
     tape = catalog.start(m, files.environment.torch_version)
+    m.poll = _watching(tape, until, poll) if until else poll
     run_of(m).flags_vary, run_of(m).plain_inputs = not again, entry.plain
     run_of(m).is_cautious = entry.is_cautious
     m.idle_steps = LIMITS.patient_idle_steps if entry.is_cautious or trace else LIMITS.idle_steps
@@ -108,6 +139,8 @@ def _execute(
     name += "".join(f" {typed.name}:{typed.type.name}" for typed in entry.types)
     try:
         _with_room_for_frames(start.run)
+    except _Enough:
+        return Execution(start, reader, Run(name), is_cut_short=True)
     except (OutOfBudget, RecursionError):
         _log.info("%s: the budget ran out", name, exc_info=True)
         start.stop = m.gap("limit", "the analysis ran out of steps, and stopped early")
