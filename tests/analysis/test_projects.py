@@ -242,3 +242,17 @@ def test_a_long_launch_tells_of_a_new_fault_before_it_ends(tmp_path):
     report = workspace.check(path, preview=lambda it: told.append((len(polls), [f.severity for f in it.findings])))
     assert [finding.severity for finding in report.findings] == ["error"]
     assert next(when for when, severities in told if "error" in severities) < len(polls) / 4
+
+
+@pytest.mark.parametrize(("script", "is_run"), [("__main__.py", False), ("export.py", False), ("train.py", True)])
+def test_a_large_librarys_tools_are_not_taken_for_its_training(script, is_run, tmp_path):
+    parts = {f"lib/part{number}.py": "" for number in range(50)}
+    imports = "".join(f"import lib.part{number}\n" for number in range(50))
+    files = {
+        "lib/__init__.py": "",
+        "lib/engine.py": "import importlib\n\ndef fit(loss):\n    loss.backward()\n",
+        f"lib/{script}": f"{imports}import lib.engine\n\nif __name__ == '__main__':\n    print()\n",
+        "lib/model.py": program("class Net(nn.Module):\n    def forward(self, x):\n        x += 1\n        return x\n"),
+    }
+    report = project(tmp_path, parts | files).check(tmp_path / "lib/model.py")
+    assert any(f"{script}:<script>" in run.name for run in report.runs) == is_run

@@ -79,8 +79,8 @@ class _Inquiry:
     def run(self) -> None:
         for outcome in self._alone:
             if doubts := self._doubts(outcome):
-                entry = outcome.entry
-                answer = self._answer((entry, doubts), partial(self._with_types, entry, doubts))
+                entry, called = outcome.entry, frozenset[str]().union(*outcome.arguments_behind.values())
+                answer = self._answer((entry, doubts), partial(self._with_types, entry, doubts, called))
                 if ran := self._run(answer):
                     self._plan.inferred[entry] = [it.entry for it in ran]
                     self._plan.called_by.update({it.entry: self._plan.called_by[entry] for it in ran})
@@ -142,12 +142,12 @@ class _Inquiry:
         called = top.methods.get(entry.method or "forward") or (None if entry.method else top.methods.get("__call__"))
         return list(dict.fromkeys(filter(None, [top.methods.get("__init__"), called])))
 
-    def _with_types(self, entry: Entry, doubts: frozenset[str]) -> _Answer:
-        """One run for each class that a parameter may have."""
+    def _with_types(self, entry: Entry, doubts: frozenset[str], called: frozenset[str]) -> _Answer:
+        """One run for each class that a parameter may have. Only one that is `called` can add a finding."""
         known: dict[tuple[str, bool], Types] = {}
         for unit in self._started(entry):
             for name in (it.arg for it in _guessed(unit) if it.arg in doubts):
-                types = self._evidence.types_of(self._survey, unit, name)
+                types = self._evidence.types_of(self._survey, unit, name, only_if_complete=name not in called)
                 objects = tuple(it for it in types.options if it.kind in ("instance", "definition"))
                 is_one_kind = len({it.kind for it in types.options}) == 1
                 if objects:

@@ -138,9 +138,11 @@ class Trials:
 
     def _importers(self, path: Path) -> list[Path]:
         """Nearest first."""
-        found = [path]
-        for known in found:
-            found += [other for other in self._index.importers_of(known, []) if other not in found]
+        found, seen = [path], {path}
+        for known in found:  # it grows as it goes
+            new = [other for other in self._index.importers_of(known, []) if other not in seen]
+            found += new
+            seen.update(new)
         return found[1:]
 
     def _imported(self, paths: list[Path]) -> set[Path]:

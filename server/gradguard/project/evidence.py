@@ -63,7 +63,7 @@ class Evidence:
         if self._inference:
             self._inference.close()
 
-    def types_of(self, survey: Survey, unit: Unit, name: str, depth: int = 0) -> Types:
+    def types_of(self, survey: Survey, unit: Unit, name: str, depth: int = 0, only_if_complete: bool = False) -> Types:
         """A declaration settles it, unless it names a class, whose subclasses the calls may show."""
         declared = [_type(found) for found in self._declared(survey, unit, name) if found.name != "NoneType"]
         if declared and all(found and found.kind in ("plain", "collection") for found in declared):
@@ -71,6 +71,8 @@ class Evidence:
         given: list[Type | None] = []
         for other, argument in self._arguments(survey, unit, name):
             given += self._given(other, argument, depth) or [None]
+            if only_if_complete and not all(given):
+                return Types()
         evidence = given if any(given) else declared
         return Types(_ordered(evidence), is_complete=bool(evidence) and all(evidence))
 
