@@ -147,15 +147,15 @@ class Course:
                 found |= {leaf: event for _, leaf in event.owned if leaf not in cleared and leaf not in found}
         return found
 
-    def clears_by_hand(self, leaf: Tensor) -> list[int]:
-        """When the code sets or writes its gradient, or lets it out of sight."""
-        times = []
+    def clears_by_hand(self, leaf: Tensor) -> list[Site]:
+        """Where the code sets or writes its gradient, or lets it out of sight."""
+        sites = []
         for reading in self.readings.get(leaf, ()):
             memory = reading.gradient.memory if reading.gradient else None
-            times += [reading.site.time] if reading.is_set or not memory or memory.exposures else []
+            sites += [reading.site] if reading.is_set or not memory or memory.exposures else []
             writes = memory.writes if memory else ()
-            times += [write.action.site.time for write in writes if write.action.operation not in _ENGINES]
-        return times
+            sites += [write.action.site for write in writes if write.action.operation not in _ENGINES]
+        return sites
 
     def _leaves_behind(self, node: Node | None) -> frozenset[Tensor]:
         return self._reach(node, TRUE, through_zeros=True)

@@ -172,6 +172,8 @@ def _were_singled_out(course: Course, leaves: Collection[Tensor]) -> bool:
 
 def _were_left_unfrozen(course: Course, leaves: Collection[Tensor]) -> bool:
     """As adapters are: the other weights of their network are frozen."""
+    if any(gap.kind == "limit" and gap.site.time < course.backwards[0][0].time for gap in course.m.gaps):
+        return False  # the loop that freezes them may have been cut short
     models = {it.module for it in course.ledger.listings if isinstance(it.module, Instance)}
     for module in (inner for model in models for inner in modules_in(model)):
         weights = course.networks.parameters(module)

@@ -17,6 +17,7 @@ from gradguard.stories.breaches.course import (
     describe_backward,
     grouped,
     guards_of,
+    passes,
     severity_over,
 )
 from gradguard.stories.spots import spot_of
@@ -58,7 +59,7 @@ def _cleared_too_soon(course: Course, update: Update) -> Iterator[Story]:
     ):
         return
     is_given = any(
-        leaf in course.handed_out or max(course.clears_by_hand(leaf), default=0) > between[0].site.time
+        leaf in course.handed_out or any(it.time > between[0].site.time for it in course.clears_by_hand(leaf))
         for leaf in owned
     )
     if not is_given and all(course.holds(update.site, course.has_gradient(leaf, now) ^ TRUE) for leaf in owned):
@@ -101,12 +102,22 @@ def _never_cleared(course: Course, first: Update, second: Update, severity: Seve
     for clearing in course.ledger.clearings:
         if start <= clearing.site.time <= end:
             stale -= clearing.leaves
-    stale = {it for it in stale if not any(start <= time <= end for time in course.clears_by_hand(it))}
+    stale = {it for it in stale if not any(start <= at.time <= end for at in course.clears_by_hand(it))}
+    if stale and _is_cleared_in_turn(course, between[-1], start, end):
+        return
     both_run = course.logic.meets(first.site.path, second.site.path)
     if any(gap.kind == "limit" and start <= gap.site.time <= end for gap in course.m.gaps):
         return  # what was left out may have cleared them
     if stale and both_run and not course.skips(_CLEARS) and stale.isdisjoint(course.handed_out_by(end)):
         yield from tell(course, "uncleared", second.site, second, between[-1], stale, severity=severity)
+
+
+def _is_cleared_in_turn(course: Course, backward: Backward, start: int, end: int) -> bool:
+    """A loop clears gradients one by one. If it is long, it was not run for every weight."""
+    sites = [it.site for it in course.ledger.clearings if len(it.leaves) == 1]
+    sites += [site for leaf in backward.delivered for site in course.clears_by_hand(leaf)]
+    training = {it.loop for it in passes(backward.site)} if backward.site else set()
+    return any(start <= it.time <= end and it.loop_pass and it.loop_pass.loop not in training for it in sites)
 
 
 def tell(
