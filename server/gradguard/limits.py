@@ -93,6 +93,7 @@ class Limits:
 
     # Fixes. Past these, a fix must be right whoever the callers are.
     trial_launches: int = 12  # besides those that a check runs: scripts that only evaluate, and other flags
+    trial_importers: int = 500  # of the edited file: through its hubs, all of a large library imports it
     trial_steps: int = 100_000  # of those together, since each is run again for every rewrite that is tried
     fix_rewrites: int = 12  # in one fix
     fix_trials: int = 80  # for one finding

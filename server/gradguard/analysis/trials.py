@@ -107,7 +107,8 @@ class Trials:
             # The same entry points run as without the change, although it may remove the write that chose them.
             unchanged = plan(self._traced)
             baseline, importers = dict(unchanged.ran), [] if chosen else self._importers(path)
-            ran_every_launch = not chosen and self._run_launches(baseline, [path, *importers])
+            is_in_view = not chosen and len(importers) <= LIMITS.trial_importers
+            ran_every_launch = is_in_view and self._run_launches(baseline, [path, *importers])
             # Left in, the fixes of a thousand other files would each be parsed for every trial.
             related = self._imported([path, *importers]).union(*(outcome.reads for outcome in baseline.values()))
             texts = {changed: text for changed, text in texts.items() if changed in related}
@@ -137,12 +138,14 @@ class Trials:
                 self._index.changed(changed, on_disk=False)
 
     def _importers(self, path: Path) -> list[Path]:
-        """Nearest first."""
+        """Nearest first, and not far past the limit."""
         found, seen = [path], {path}
         for known in found:  # it grows as it goes
             new = [other for other in self._index.importers_of(known, []) if other not in seen]
             found += new
             seen.update(new)
+            if len(found) > LIMITS.trial_importers + 1:
+                break
         return found[1:]
 
     def _imported(self, paths: list[Path]) -> set[Path]:
