@@ -85,6 +85,8 @@ class Plan:
     def _run_launches(self) -> None:
         survey = self.survey
         top_level = any(survey.unit_at(statement.lineno) is None for statement in survey.writes)
+        if top_level and self.files.is_package(self.path.parent) and not self.index.summary(self.path).may_run:
+            top_level = survey.has_graph_at_top  # a library's top level fills tables, at great length
         is_named = any(launch.script == self.path for launch in self.files.settings.launches)
         if is_named or (survey.is_script and (self.index.summary(self.path).may_run or top_level)):
             self._imported.update(self.scripts.reach(self.path).depths)
@@ -127,7 +129,8 @@ class Plan:
                     self._launch(script)
             for script in self.scripts.using(self.path, list(self.survey.units))[: LIMITS.using_scripts]:
                 self._launch(script)
-            if self.survey.is_script and not any(entry.path == self.path for entry in self.launches.outcomes):
+            may_run = self.survey.is_script and self.index.summary(self.path).may_run
+            if may_run and not any(entry.path == self.path for entry in self.launches.outcomes):
                 self._launch(self.path)
 
     def _run_definitions(self) -> None:

@@ -200,6 +200,11 @@ def is_training_script(stem: str) -> bool:
     return _has(stem, _set("train training pretrain finetune tune fit main run"))
 
 
+def mentions_training(text: str) -> bool:
+    """Of a script with a name such as `main` or `run`, in a project whose imports are computed."""
+    return bool(re.search(r"(?<![a-z])(?:train|fit\b|finetun|optimi[sz]|hydra)|Train|Runner|CLI", text))
+
+
 def launches_training(arguments: tuple[str, ...]) -> bool:
     """It only orders the launches that could be tried."""
     return not any(_has(word, _set("test eval evaluate val validate demo export inference")) for word in arguments[-4:])

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from gradguard.libraries import priors
 from gradguard.limits import LIMITS
 from gradguard.project.files import Files
 from gradguard.project.import_lines import Import
@@ -28,6 +29,7 @@ class Summary(NamedTuple):
     trains: bool
     may_run: bool
     imports_by_name: bool
+    may_start_training: bool  # in a file that it imports by a computed name
 
 
 class ImportIndex:
@@ -68,6 +70,7 @@ class ImportIndex:
                 _may_train(text),
                 self._may_run(path, text),
                 any(mark in text for mark in _COMPUTED_IMPORTS),
+                self._may_run(path, text) and priors.mentions_training(path.stem + text),
             )
             for found in summary.imports:
                 for word in (*found.module.split("."), *found.names):

@@ -34,7 +34,8 @@ class Scripts:
     def may_train(self, script: Path) -> bool:
         reach = self.reach(script)
         is_named = any(launch.script == script for launch in self.index.files.settings.launches)
-        return reach.trains or is_named or (reach.is_open and priors.is_training_script(script.stem))
+        is_likely = priors.is_training_script(script.stem) and self.index.summary(script).may_start_training
+        return reach.trains or is_named or (reach.is_open and is_likely)
 
     def training(self) -> list[Path]:
         self.index.scan()
@@ -56,15 +57,8 @@ class Scripts:
     def around(self, path: Path) -> list[Path]:
         """The scripts that train and could import this file by a computed name; nearest first."""
         found = [script for script in self.training() if script != path and self.reach(script).is_open]
-        found = [script for script in found if not self._is_a_librarys_tool(script)]
+        found = [script for script in found if self.index.summary(script).may_start_training]
         return sorted(found, key=lambda it: (not priors.is_training_script(it.stem), -_shared_folders(it, path)))
-
-    def _is_a_librarys_tool(self, script: Path) -> bool:
-        """It may train only because a large library does, like an exporter that is run with `python -m`."""
-        is_named = script.stem != "__main__" and priors.is_training_script(script.stem)
-        is_own = any(launch.script == script for launch in self.index.files.settings.launches)
-        is_large = len(self.reach(script).depths) >= LIMITS.large_library
-        return is_large and not (is_named or is_own or self.index.summary(script).trains)
 
     def _importing(self, scripts: list[Path], path: Path, names: list[str]) -> list[Path]:
         wanted, found = set(names), []

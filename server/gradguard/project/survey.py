@@ -32,6 +32,7 @@ from gradguard.project import writes
 from gradguard.project.search_paths import added_paths
 
 _OTHER_FRAMEWORKS = frozenset({"tensorflow", "jax", "flax", "keras", "paddle", "mlx"})
+_MAKE_A_GRAPH = frozenset(["requires_grad", "requires_grad_", "Parameter", "backward", "grad", "optim"])
 _SIGNS_OF_TORCH = frozenset({"torch", "Tensor", "nn", "backward"})
 _CONTAINERS = frozenset({"dict", "list", "set", "OrderedDict", "defaultdict"})
 _COUNTS = frozenset({"len", "item", "size", "shape", "numel"})
@@ -99,6 +100,11 @@ class Survey:
         return self.path.suffix == ".ipynb" or (
             self.path.name != "__init__.py" and any(map(_acts, self.outline.tree.body))
         )
+
+    @cached_property
+    def has_graph_at_top(self) -> bool:
+        code = (top for top in self.outline.tree.body if not isinstance(top, (ast.ClassDef, FunctionNode)))
+        return any(not _MAKE_A_GRAPH.isdisjoint(self.outline.vocabulary(top).names) for top in code)
 
     @cached_property
     def units(self) -> dict[str, Unit]:
