@@ -56,6 +56,7 @@ class Limits:
 
     # Imports.
     eager_modules: int = 30  # initialised on import; the others wait for a lookup that needs them
+    registering_files: int = 40  # that are parsed for one key of a registry, those named like it first
     star_imports: int = 30  # past this many in a module, only those named like the wanted name are searched
 
     # What is run for one file.

@@ -10,6 +10,8 @@ import ast
 
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.modules import Module, module_at, reaches_out
+from gradguard.interpreter.outline import folded
+from gradguard.limits import LIMITS
 
 
 class Registrar:
@@ -40,5 +42,9 @@ class Registrar:
     def _mentioning(self, key: str) -> list[Module]:
         m = self.m
         started = [module.outline.source.path for module in m.initialised]
-        modules = (module_at(m, location) for location in m.loader.mentioning(key, started, list(m.deferred)))
+        found = m.loader.mentioning(key, started, list(m.deferred))
+        if len(found) > LIMITS.registering_files:
+            m.gap("limit", f"many files mention `{key}`, and only some were asked whether they register it")
+            found.sort(key=lambda location: folded(key) not in folded(str(location.file and location.file.stem)))
+        modules = (module_at(m, location) for location in found[: LIMITS.registering_files])
         return [module for module in modules if isinstance(module, Module)]

@@ -201,7 +201,7 @@ def is_training_script(stem: str) -> bool:
 
 
 def mentions_training(text: str) -> bool:
-    """Of a script with a name such as `main` or `run`, in a project whose imports are computed."""
+    """It picks among the scripts of a large project, or of one whose imports are computed."""
     return bool(re.search(r"(?<![a-z])(?:train|fit\b|finetun|optimi[sz]|hydra)|Train|Runner|CLI", text))
 
 

@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     trains: bool
     may_run: bool
     imports_by_name: bool
-    may_start_training: bool  # in a file that it imports by a computed name
+    may_start_training: bool  # in some other file
 
 
 class ImportIndex:

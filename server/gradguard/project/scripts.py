@@ -96,7 +96,9 @@ class Scripts:
         limit = LIMITS.import_depth if is_small else 2 if len(depths) < LIMITS.imported_files else 1
         near = [index.summary(path) for path, depth in depths.items() if depth <= limit]
         is_open = bool(gathered) or any(index.summary(path).imports_by_name for path in depths)
-        return Reach(any(summary.trains for summary in near), depths, gathered, is_open)
+        own = index.summary(script)
+        trains = own.trains or ((is_small or own.may_start_training) and any(summary.trains for summary in near))
+        return Reach(trains, depths, gathered, is_open)
 
 
 def _shared_folders(first: Path, second: Path) -> int:
