@@ -82,6 +82,8 @@ class Tape:
             )
             view.base, view.restriction = view, Restriction("no-grad", view.site, tracked)
             view.lineage = self.lineage(operation, [link_to(parent)])
+            if view.lineage:  # such a view says that it needs grad, so a backward from it runs, and leads nowhere
+                view.lineage.is_known = False
         return view
 
     def detach(self, parent: T, operation: str = "detach", cut: Cut | None = "detach") -> T:
