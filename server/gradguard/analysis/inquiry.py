@@ -201,10 +201,20 @@ def _guessed(unit: Unit) -> list[ast.arg]:
         *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
     ]
     kept = {parameter for parameter, default in defaults if default and getattr(default, "value", True) is not None}
-    settings = {
-        it for it in parameters_of(unit) if it.annotation and label_of(it.annotation) in ("bool", "int", "float", "str")
-    }
+    settings = {it for it in parameters_of(unit) if it.annotation and _says_all(it.annotation)}
     return [parameter for parameter in parameters_of(unit) if parameter not in kept | settings]
+
+
+def _says_all(annotation: ast.expr) -> bool:
+    """It names only tensors, numbers and configurations, which the entry point has already gone by."""
+    if isinstance(annotation, ast.BinOp):
+        return _says_all(annotation.left) and _says_all(annotation.right)
+    if isinstance(annotation, ast.Subscript):
+        return all(map(_says_all, getattr(annotation.slice, "elts", [annotation.slice])))
+    if isinstance(annotation, ast.Constant):
+        return not isinstance(annotation.value, str)
+    name = label_of(annotation)
+    return name in ("bool", "int", "float", "str") or name.endswith("Tensor") or priors.is_configuration(name)
 
 
 def _is_abstract(unit: Unit) -> bool:

@@ -58,7 +58,8 @@ class Cells(Source):
 
 def script(path: Path, text: str) -> Source:
     """One that is cut into cells by `# %%` may hold magics. It keeps its lines, and counts as one cell."""
-    if not _MARKER.search(text) or parses(text):
+    may_be_cut = any(sign in text for sign in ("%%", "# In[", "<codecell>"))  # far faster than the pattern
+    if not (may_be_cut and _MARKER.search(text)) or parses(text):
         return Source(path, text)
     return Cells(path, "".join(map(without_magics, _MARKER.split(text))), [text], [1])
 
