@@ -146,3 +146,21 @@ def test_a_backward_is_followed_through_the_users_own_wrapper(tmp_path):
     """)
     backwards = project(tmp_path, {"main.py": text}).coverage(tmp_path / "main.py")
     assert [backward.status for backward in backwards] == ["followed", "followed"]
+
+
+def test_a_name_that_says_inference_makes_no_write_safe(tmp_path):
+    text = program("def predict(x):\n    y = x.sigmoid()\n    y += 1\n    return y\n")
+    assert answer(tmp_path, text, "y += 1").verdict == "unknown"
+
+
+def test_an_abstract_base_class_does_not_make_attributes_plain(tmp_path):
+    text = program("""
+        from abc import ABC
+
+        class Learner(ABC):
+            def train(self, observations):
+                ratio = self.policy(observations).exp()
+                ratio *= 0.5
+                ratio.sum().backward()
+    """)
+    assert answer(tmp_path, text, "ratio *= 0.5").verdict == "fails"

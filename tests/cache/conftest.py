@@ -21,9 +21,9 @@ def ran(monkeypatch):
     """The entry points that the interpreter has run."""
     entries, execute = [], outcomes.execute
 
-    def counted(files, entry, *rest):
+    def counted(files, entry, *rest, **named):
         entries.append(entry)
-        return execute(files, entry, *rest)
+        return execute(files, entry, *rest, **named)
 
     monkeypatch.setattr(outcomes, "execute", counted)
     return entries

@@ -61,7 +61,7 @@ def test_a_missing_path_is_one_line_and_the_others_are_checked(folder):
     loop, missing, closing = done.stderr.splitlines()
     assert loop.startswith("gradguard: loop.py: cannot be read")
     assert missing == "gradguard: missing.py: cannot be read: No such file or directory"
-    assert closing.endswith("1 error. 2 files skipped.")
+    assert closing.endswith("1 error. Followed 1 of 1 backward call. 2 files skipped.")
     assert done.returncode == 2
 
 

@@ -136,7 +136,7 @@ class Start:
         trains = function is not None and self._trains(function)
         # What a training loop is handed is data, and a routine that gives nothing back is run with grad off.
         run_of(m).inputs_need_grad = not trains and (is_forward or function is None or _gives_results(function))
-        if not (is_forward and self.is_module) and not trains and not self._is_trained():
+        if not (is_forward and self.is_module) and not trains and not (self.entry.is_cautious or self._is_trained()):
             m.gap("assumed", f"`{self.entry.label}` is taken to run without gradients, going by its name")
             tape.grad_enabled, self.assumes_inference = FALSE, True
             once()

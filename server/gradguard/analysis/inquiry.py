@@ -84,7 +84,7 @@ class _Inquiry:
                 if ran := self._run(answer):
                     self._plan.inferred[entry] = [it.entry for it in ran]
                     self._plan.called_by.update({it.entry: self._plan.called_by[entry] for it in ran})
-                if answer.replaces_guess and ran and not any(it.stopped for it in ran):
+                if answer.replaces_guess and ran and not any(it.stopped or _knows_less(it, outcome) for it in ran):
                     self._plan.overruled.add(entry)
         for unit in self._survey.writers:
             own = [it for it in self._alone if it.entry.name == unit.top.name]
@@ -189,6 +189,11 @@ class _Inquiry:
         return _Answer(
             tuple(entry._replace(path=it.path, name=unit.name) for it, unit in islice(found, LIMITS.callers))
         )
+
+
+def _knows_less(typed: Outcome, guessed: Outcome) -> bool:
+    """Its silence may then come from losing the graph."""
+    return any(typed.run.gaps[kind] > guessed.run.gaps[kind] for kind in ("escape", "lost"))
 
 
 def _guessed(unit: Unit) -> list[ast.arg]:

@@ -161,7 +161,7 @@ _INFERENCE = _set(
 )
 _SERVANTS = _set("processor collator dataset cache pipeline extractor metric callback quantizer")
 _DATA_FILES = _set(
-    "transform dataset io process processing processor postprocess postprocessing preprocess preprocessing "
+    "transforms dataset io process processing processor postprocess postprocessing preprocess preprocessing "
     "tokenization tokenizer convert generation visualization visualize extraction export demo inference predict "
     "val loader sampler plot"
 )

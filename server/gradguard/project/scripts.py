@@ -16,6 +16,7 @@ class Reach(NamedTuple):
     depths: dict[Path, int]  # how many imports away each file is
     gathered: dict[str, Path]  # names taken from large packages, whose files are not followed
     is_open: bool  # it also imports modules by computed names
+    may_start_training: bool  # a large library's exporters and servers do not
 
 
 class Scripts:
@@ -34,7 +35,7 @@ class Scripts:
     def may_train(self, script: Path) -> bool:
         reach = self.reach(script)
         is_named = any(launch.script == script for launch in self.index.files.settings.launches)
-        is_likely = priors.is_training_script(script.stem) and self.index.summary(script).may_start_training
+        is_likely = priors.is_training_script(script.stem) and reach.may_start_training
         return reach.trains or is_named or (reach.is_open and is_likely)
 
     def training(self) -> list[Path]:
@@ -57,7 +58,7 @@ class Scripts:
     def around(self, path: Path) -> list[Path]:
         """The scripts that train and could import this file by a computed name; nearest first."""
         found = [script for script in self.training() if script != path and self.reach(script).is_open]
-        found = [script for script in found if self.index.summary(script).may_start_training]
+        found = [script for script in found if self.reach(script).may_start_training]
         return sorted(found, key=lambda it: (not priors.is_training_script(it.stem), -_shared_folders(it, path)))
 
     def _importing(self, scripts: list[Path], path: Path, names: list[str]) -> list[Path]:
@@ -97,8 +98,9 @@ class Scripts:
         near = [index.summary(path) for path, depth in depths.items() if depth <= limit]
         is_open = bool(gathered) or any(index.summary(path).imports_by_name for path in depths)
         own = index.summary(script)
-        trains = own.trains or ((is_small or own.may_start_training) and any(summary.trains for summary in near))
-        return Reach(trains, depths, gathered, is_open)
+        may_start = is_small or own.trains or own.may_start_training
+        trains = may_start and any(summary.trains for summary in near)
+        return Reach(trains, depths, gathered, is_open, may_start)
 
 
 def _shared_folders(first: Path, second: Path) -> int:
