@@ -147,10 +147,14 @@ def _watched(name: str) -> Callable[..., object]:
             return method(files, *arguments, **keywords)
         arguments += tuple(keywords[each] for each in parameters[len(arguments) :] if each in keywords)
         files._facts = None  # what it asks in turn is asked again with it
+        is_interrupted = False
         try:
             answer = method(files, *arguments)
+        except KeyboardInterrupt:
+            is_interrupted = True  # reading the file again could block
+            raise
         finally:
-            if name in OF_ONE_TEXT:
+            if name in OF_ONE_TEXT and not is_interrupted:
                 _note(facts, (_VERSION, arguments[0]), _summary(files.version(arguments[0])))
             files._facts = facts
         if name in ASKED_AGAIN:
