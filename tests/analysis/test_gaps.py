@@ -164,3 +164,21 @@ def test_an_abstract_base_class_does_not_make_attributes_plain(tmp_path):
                 ratio.sum().backward()
     """)
     assert answer(tmp_path, text, "ratio *= 0.5").verdict == "fails"
+
+
+def test_training_that_waits_for_a_memory_to_fill_makes_two_steps(tmp_path):
+    text = program("""
+        layer, memory = nn.Linear(4, 4), []
+        carried = layer(torch.randn(4)).exp()
+
+        def learn():
+            if len(memory) < 64:
+                return
+            carried.sum().backward()
+
+        for step in range(500):
+            memory.append(step)
+            learn()
+    """)
+    found = squiggles(project(tmp_path, {"main.py": text}), tmp_path / "main.py")
+    assert [rule for _, _, _, rule in found] == ["freed-graph"]

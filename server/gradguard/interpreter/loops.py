@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
 from gradguard.interpreter.conditions import FALSE, TRUE
@@ -55,7 +55,7 @@ class _Effort:
         self.m, self.node, self.started, self.statements = m, m.node, m.steps, len(m.executed)
         self.milestones, self.effects = m.milestones, m.libraries.effects()
         self.is_inner, self.is_repeated = m.loop_pass is not None, m.node in m.rehearsed
-        self.rehearsed = len(m.rehearsed)
+        self.rehearsed, self.functions = len(m.rehearsed), len(m.visited)
 
     @property
     def steps(self) -> int:
@@ -94,6 +94,15 @@ class _Effort:
             m.gap("limit", "a costly loop over epochs runs once")
             return True
         return self.is_repeated and self.trains and len(m.executed) == self.statements
+
+    def warms_up(self) -> bool:
+        """It has not got to the backward in a function that it calls: a replay memory must fill first, say."""
+        m, outline = self.m, self.m.frame.module.outline
+        if not isinstance(self.node, ast.stmt):
+            return False
+        codes = [module.outline.vocabulary(node) for node, module in islice(m.visited.items(), self.functions, None)]
+        named = (node for name in outline.vocabulary(self.node).calls for node in outline.functions.get(name, ()))
+        return any(map(m.libraries.mentions_milestone, [*codes, *map(outline.vocabulary, named)]))
 
     def finish(self) -> None:
         if self.trains and self.is_costly:
@@ -143,7 +152,7 @@ def _middle(m: Machine, effort: _Effort, length: int, breadth: int, is_short: bo
     # A third pass shows what takes three steps to go wrong. With a large model, the next epoch shows that too.
     is_nested = effort.is_inner or m.milestones - effort.milestones > _MILESTONES_OF_A_PASS
     is_costly = effort.is_heavy or (effort.is_costly and (is_nested or not effort.trains))
-    if length > 2 and not is_costly and (effort.trains or _is_periodic(m, effort.node)):
+    if length > 2 and not is_costly and (effort.trains or _is_periodic(m, effort.node) or effort.warms_up()):
         yield length - 2
 
 
