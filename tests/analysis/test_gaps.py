@@ -182,3 +182,23 @@ def test_training_that_waits_for_a_memory_to_fill_makes_two_steps(tmp_path):
     """)
     found = squiggles(project(tmp_path, {"main.py": text}), tmp_path / "main.py")
     assert [rule for _, _, _, rule in found] == ["freed-graph"]
+
+
+def test_a_write_is_not_safe_while_the_script_that_trains_it_is_lost(tmp_path):
+    model = program("""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = nn.Linear(4, 4)
+
+            def forward(self, x):
+                y = self.layer(x)
+                y += 1
+                return y
+    """)
+    script = program(
+        "import model, some_package\nsome_package.prepared(model.Net())(torch.randn(4)).sum().backward()\n"
+    )
+    place = tmp_path / "model.py", line_of(model, "y += 1")
+    assert project(tmp_path, {"model.py": model}).why(*place).verdict == "safe"
+    assert project(tmp_path, {"train.py": script}).why(*place).verdict == "unknown"

@@ -44,3 +44,16 @@ def test_no_safe_fix_does_harm_and_most_projects_get_one():
 def test_the_judge_tells_a_repair_from_harm(text, old, new, outcome):
     faulty = Project({"main.py": HEADER + text}, (("main.py",),))
     assert judge(faulty, lambda files: {"main.py": files["main.py"].replace(old, new)}).outcome == outcome
+
+
+def test_a_safe_fix_does_not_take_away_the_crash_that_hides_a_silent_write():
+    text = """\
+a, b = nn.Parameter(torch.randn(4)), nn.Parameter(torch.randn(4))
+product = a * b
+b.data.fill_(1)
+y = a.tanh()
+y *= 2
+(product.sum() + y.sum()).backward()
+print(a.grad)
+"""
+    assert judge(Project({"main.py": HEADER + text}, (("main.py",),))).outcome in ("no fix", "repaired")

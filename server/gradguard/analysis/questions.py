@@ -136,9 +136,14 @@ class Question:
             yield Lost(f"`{typed.name}` is inferred to be `{typed.type.name}`", None, "assumed")
 
     def _untried(self, skipped: Sequence[Entry]) -> Iterator[Lost]:
-        if not self._launches():
-            return
         launches = self.plan.launches
+        if not self._launches():
+            # A script may set the model up in a way that its constructor does not show.
+            outcomes = launches.outcomes.values()
+            lost = [it.entry for it in outcomes if self.plan.scripts.may_train(it.entry.path)]
+            if lost and not any(it.trains for it in outcomes):
+                yield Lost(f"`{launch_text(lost[0])}` was not followed to its training: add a launch", None, "untried")
+            return
         for turn, alternative in sorted(launches.untried(), key=lambda it: it[0].place.path != self.plan.path)[:1]:
             yield Lost(f"`{' '.join(alternative.arguments)}` was not tried", turn.place, "untried")
         for entry in [*skipped, *launches.untried_launches()][:1]:

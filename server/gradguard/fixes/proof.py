@@ -139,7 +139,7 @@ class Search:
                 return None
             if is_safe and not self._is_same(attempt, path, only):
                 return None
-            if finding := self._new_finding(draft, before, after):
+            if finding := self._new_finding(draft, before, after) or (is_safe and self._unmasked(after)):
                 return None if _plot(draft, finding) in attempt.seen else next(self._extend(attempt, finding), None)
             cuts = cuts or intent.stops_training(before, after)
         return Proved(steps, draft, cuts)
@@ -153,6 +153,11 @@ class Search:
             if key == target or ((key, finding.severity) not in known and not self._is_aside(finding)):
                 return finding
         return None
+
+    def _unmasked(self, after: Trial) -> Finding | None:
+        """Without the crash, training would go on with the wrong gradients of a write that PyTorch does not notice."""
+        silent = (it for it in after.findings if it.rule == "silent-write" and it.severity == "error")
+        return None if self._finding.rule == "silent-write" else next(silent, None)
 
     def _is_aside(self, finding: Finding) -> bool:
         """A silent fault that shows once another is gone is its own matter, unless a cut for this fix made it."""
