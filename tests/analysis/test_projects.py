@@ -256,3 +256,19 @@ def test_a_large_librarys_tools_are_not_taken_for_its_training(script, is_run, t
     }
     report = project(tmp_path, parts | files).check(tmp_path / "lib/model.py")
     assert any(f"{script}:<script>" in run.name for run in report.runs) == is_run
+
+
+def test_a_script_may_import_itself(tmp_path):
+    text = program("""
+        class Workspace:
+            def train(self):
+                out = nn.Linear(4, 4)(torch.ones(4)).exp()
+                out += 1
+                out.sum().backward()
+
+        if __name__ == "__main__":
+            from train import Workspace as Named
+            Named().train()
+    """)
+    found = squiggles(project(tmp_path, {"train.py": text}), tmp_path / "train.py")
+    assert found == [("train.py", line_of(text, "+="), "error", "saved-modified")]

@@ -4,12 +4,14 @@ import importlib.util
 import subprocess
 import sys
 import sysconfig
+import weakref
 from pathlib import Path
 
 import pytest
 from gradguard.analysis import Workspace, entries
 from gradguard.analysis.entries import Entry
-from gradguard.analysis.running import execute
+from gradguard.analysis.garbage import collected_at_once
+from gradguard.analysis.running import BUDGETS, execute
 from gradguard.project.files import Files
 from gradguard.source.settings import Settings
 
@@ -166,3 +168,27 @@ def test_tangled_conditions_end_no_run(tmp_path):
     report = project(tmp_path, {"main.py": text}).check(tmp_path / "main.py")
     assert [run.budget_hit for run in report.runs] == [False]
     assert [(finding.place.line, finding.severity) for finding in report.findings] == [(line_of(text, "+="), "warning")]
+
+
+def test_a_run_that_stops_in_an_inherited_method_names_a_line_of_its_own_file(tmp_path, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "class", 300)
+    steps = "        x = x.exp()\n" * 400
+    base = program("\n" + "#\n" * 50 + "class Base(nn.Module):\n    def forward(self, x):\n" + steps)
+    child = program("""
+        from base import Base
+        class Child(Base):
+            def __init__(self):
+                super().__init__()
+                self.act = nn.ReLU(inplace=True)
+    """)
+    report = project(tmp_path, {"base.py": base, "child.py": child}).check(tmp_path / "child.py")
+    assert [(run.budget_hit, run.internal_error) for run in report.runs] == [(True, None)]
+
+
+def test_a_check_leaves_no_tree_to_the_collector(tmp_path):
+    workspace = project(tmp_path, {"main.py": program(FAULT)})
+    with collected_at_once():
+        assert workspace.check(tmp_path / "main.py").findings
+        survey = weakref.ref(workspace._files.survey(tmp_path / "main.py"))
+        workspace.changed_on_disk(tmp_path / "main.py")
+        assert survey() is None

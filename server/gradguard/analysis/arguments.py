@@ -56,9 +56,9 @@ def build(m: Machine, cls: Class, depth: int = 0, known: dict[str, Value] | None
     elif function is not None:
         for parameter, default_node in function.parameters()[1:]:
             default = function.default(m, default_node) if default_node else None
-            m.node = parameter
+            m.point_at(parameter, function.scope)
             given[parameter.arg] = _setting(m, function.scope, parameter.arg, parameter.annotation, default, cls, depth)
-    m.node = cls.node or m.node
+    m.point_at(cls.node, cls.scope)
     args = Args([], given | (known or {}))
     if function is None or (function.node.args.vararg and not given):
         args.spread = Input("a constructor argument that no caller shows", None)

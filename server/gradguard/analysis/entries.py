@@ -124,7 +124,8 @@ class Start:
 
         def once() -> Value:
             args = inputs_for(m, function, bound, is_forward, flags) if function else Args([_any_input(m)])
-            m.node = function.node if function else m.node
+            if function:
+                m.point_at(function.node, function.scope)
             args.keywords.update(known)
             given.extend(args.values())
             result = callee.call(m, args)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from gradguard.analysis.candidates import RUN_WITH_CLASS, entries_for
 from gradguard.analysis.entries import Entry
+from gradguard.analysis.garbage import collected_at_once
 from gradguard.analysis.inferred import Typed
 from gradguard.analysis.outcomes import Outcome
 from gradguard.analysis.planning import Plan, as_called
@@ -51,19 +52,20 @@ class Inquiries:
         if not (plan.survey.uses_torch and plan.survey.writers and plan.path.suffix == ".py"):
             return
         before, now = self._kept.get(plan.path, {}), dict[Hashable, _Kept]()
-        with closing(Evidence(plan.index)) as evidence:
+        evidence = Evidence(plan.index)
 
-            def answer(question: Hashable, ask: Callable[[], _Answer]) -> _Answer:
-                kept = before.get(question)
-                if may_ask and (kept is None or kept.edits != self.edits):
+        def answer(question: Hashable, ask: Callable[[], _Answer]) -> _Answer:
+            kept = before.get(question)
+            if may_ask and (kept is None or kept.edits != self.edits):
+                with collected_at_once(), closing(evidence):
                     kept = _Kept(ask(), frozenset(evidence.searched), self.edits)
-                if kept is None:
-                    return _Answer()
-                now[question] = kept
-                plan.candidates.searched |= kept.searched
-                return kept.answer
+            if kept is None:
+                return _Answer()
+            now[question] = kept
+            plan.candidates.searched |= kept.searched
+            return kept.answer
 
-            _Inquiry(plan, evidence, answer).run()
+        _Inquiry(plan, evidence, answer).run()
         self._kept[plan.path] = now if may_ask else before
 
 

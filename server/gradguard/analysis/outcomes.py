@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import gc
 import traceback
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
 from gradguard.analysis.entries import Entry, Start
+from gradguard.analysis.garbage import collected_at_once
 from gradguard.analysis.inferred import arguments_behind_writes
 from gradguard.analysis.results import Run
 from gradguard.analysis.running import Execution, execute
@@ -147,19 +146,6 @@ def _fill(outcome: Outcome, start: Start) -> None:
     outcome.transcript = transcript_of(start)
 
 
-@contextmanager
-def _collected_at_once() -> Iterator[None]:
-    """A run's heap is full of cycles and holds syntax trees. If it grew old, it would linger with them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.collect(0)
-        if was_enabled:
-            gc.enable()
-
-
 class CutShort(Exception):
     """Part of a run, which is never kept."""
 
@@ -183,7 +169,7 @@ class Outcomes:
         return outcome
 
     def work_out(self, entry: Entry) -> Outcome:
-        with _collected_at_once():
+        with collected_at_once():
             execution = execute(self.files, entry, self.poll, self.trace, until=self._until)
             outcome, is_cut_short = outcome_of(self.files, execution), execution.is_cut_short
             del execution

@@ -8,8 +8,10 @@ gave a finding.
 from __future__ import annotations
 
 import ast
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from gradguard.analysis.candidates import Candidates, Definition, entries_for
@@ -44,14 +46,16 @@ class Plan:
         self.scripts, self.outcomes, self.path, self.callers = scripts, outcomes, path, callers
         self.index, self.files = scripts.index, scripts.index.files
         self.survey = self.files.survey(path)
-        self.candidates, self.launches = Candidates(self.index, self.survey, callers), LaunchSearch(scripts, self.run)
+        plan = weakref.proxy(self)  # a cycle would keep the trees long after their files were let go
+        self.candidates = Candidates(self.index, self.survey, callers)
+        self.launches = LaunchSearch(scripts, partial(Plan.run, plan))
         self.ran: dict[Entry, Outcome] = {}
         self._imported: set[Path] = set()
         self.called_by: dict[Entry, list[Outcome]] = defaultdict(list)
         self.inferred: dict[Entry, list[Entry]] = {}  # the same definition, with its arguments' types
         self.overruled: set[Entry] = set()  # by those
         self._callers_run: set[Unit] = set()
-        self.goals = Goals(self.candidates, self.launches, self._run_alone)
+        self.goals = Goals(self.candidates, self.launches, partial(Plan._run_alone, plan))
         self._run_launches()
         if self.survey.uses_torch or self.survey.writes:
             self._run_definitions()

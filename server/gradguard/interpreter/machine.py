@@ -212,6 +212,11 @@ class Machine(ABC):
         self.frame, self.node = frame, node
         return left
 
+    def point_at(self, node: ast.AST | None, scope: Frame | None) -> None:
+        """Move the cursor to a definition, unless that is in another file than the frame."""
+        if node and scope and scope.module is self.frame.module:
+            self.node = node
+
     @contextmanager
     def at(self, node: ast.AST, frame: Frame | None = None) -> Iterator[None]:
         """Act as if at another place in the code, then come back."""

@@ -7,6 +7,7 @@ then only the statements that mention the key run. So a registry of any size cos
 from __future__ import annotations
 
 import ast
+from itertools import islice
 
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.modules import Module, module_at, reaches_out
@@ -46,5 +47,9 @@ class Registrar:
         if len(found) > LIMITS.registering_files:
             m.gap("limit", f"many files mention `{key}`, and only some were asked whether they register it")
             found.sort(key=lambda location: folded(key) not in folded(str(location.file and location.file.stem)))
-        modules = (module_at(m, location) for location in found[: LIMITS.registering_files])
+        known = len(m.modules)
+        modules = [module_at(m, location) for location in found[: LIMITS.registering_files]]
+        # Parsing a line costs about a step, and the run holds on to the tree.
+        opened = (it for it in islice(m.modules.values(), known, None) if isinstance(it, Module))
+        m.budget -= sum(len(module.outline.source.lines) for module in opened)
         return [module for module in modules if isinstance(module, Module)]

@@ -135,8 +135,9 @@ class Evidence:
 
             self._inference = Inference(self, _outlines())
         place = survey.outline.source.place(node)
-        end = (place.line, place.column + 1) if isinstance(node, ast.arg) else (place.end_line, place.end_column)
-        return self._inference.infer(survey.path, import_root(survey.path), *end)
+        is_parameter = isinstance(node, ast.arg)
+        at = (place.line, place.column) if is_parameter else (place.end_line, place.end_column)
+        return self._inference.infer(survey.path, import_root(survey.path), *at, is_parameter)
 
     def _declared(self, survey: Survey, unit: Unit, name: str) -> set[Inferred]:
         """By a stub, an annotation or a docstring."""

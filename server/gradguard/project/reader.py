@@ -26,6 +26,9 @@ class Reader:
         self._with_layers: set[Path] = set()  # the folders in which a file that uses torch was read
 
     def find(self, name: str, importer: Path) -> Location | None:
+        script = self.home.source.path
+        if self.is_script and script.name == f"{name}.py" and not self.files.is_package(script.parent):
+            return Location(script, None)  # it imports itself, so that pickles name its classes by its name
         found = self.files.find(name, importer, installed=False)
         # A script's folder, and what it adds to the path, serve the modules that it imports too.
         own = self.files.is_own(importer) and not (found and found.file)

@@ -17,6 +17,7 @@ class Reach(NamedTuple):
     gathered: dict[str, Path]  # names taken from large packages, whose files are not followed
     is_open: bool  # it also imports modules by computed names
     may_start_training: bool  # a large library's exporters and servers do not
+    near: int  # how many imports away it is likely to use what it imports
 
 
 class Scripts:
@@ -53,7 +54,9 @@ class Scripts:
     def using(self, path: Path, names: list[str]) -> list[Path]:
         """The same, of those that do not train."""
         training = set(self.training())
-        return self._importing([script for script in self.index.runnable() if script not in training], path, names)
+        others = [script for script in self.index.runnable() if script not in training]
+        found = self._importing(others, path, names)
+        return [script for script in found if self._is_near(script, path, names)]
 
     def around(self, path: Path) -> list[Path]:
         """The scripts that train and could import this file by a computed name; nearest first."""
@@ -71,6 +74,12 @@ class Scripts:
             elif any(path.is_relative_to(reach.gathered[name]) for name in wanted & reach.gathered.keys()):
                 found.append((is_incidental, LIMITS.import_depth, script))
         return [script for *_, script in sorted(found) if script != path]
+
+    def _is_near(self, script: Path, path: Path, names: list[str]) -> bool:
+        reach = self.reach(script)
+        if path in reach.depths:
+            return reach.depths[path] <= reach.near
+        return any(name in names for found in self.index.summary(script).imports for name in found.names)
 
     def _refresh(self) -> None:
         version = self.index.version(), self.index.files.layout
@@ -100,7 +109,7 @@ class Scripts:
         own = index.summary(script)
         may_start = is_small or own.trains or own.may_start_training
         trains = may_start and any(summary.trains for summary in near)
-        return Reach(trains, depths, gathered, is_open, may_start)
+        return Reach(trains, depths, gathered, is_open, may_start, limit)
 
 
 def _shared_folders(first: Path, second: Path) -> int:

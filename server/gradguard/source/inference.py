@@ -61,18 +61,21 @@ class Inference:
         self.outlines = {_OUTLINES.joinpath(*name.split("."), "__init__.py"): text for name, text in outlines.items()}
         self._scripts: dict[Path, jedi.Script] = {}
 
-    def infer(self, path: Path, import_root: Path, line: int, column: int) -> set[Inferred]:
-        """What may be the value of the expression or parameter that ends at this column. It need not be all."""
+    def infer(self, path: Path, import_root: Path, line: int, column: int, is_parameter: bool) -> set[Inferred]:
+        """Some of the values of the expression that ends at this column, or of the parameter that starts there."""
         try:
             if path not in self._scripts:
                 project = jedi.Project(import_root, sys_path=[import_root], smart_sys_path=False)
                 text, environment = self.reader.read(path) or "", _Environment(self, path)
                 self._scripts[path] = jedi.Script(text, path=path, project=project, environment=environment)
             script = self._scripts[path]
-            found = script.infer(line, column - 1)
-            # `infer` looks an annotated parameter up outside its function.
-            parameters = () if found else (name for name in script.goto(line, column - 1) if name.type == "param")
-            return set(map(_inferred, found or [value for name in parameters for value in name.infer()]))
+            # `infer` looks an annotated parameter up outside its function, and `goto` reads all its class's bases.
+            if is_parameter:
+                names = script.get_names(all_scopes=True)
+                found = next(name for name in names if (name.line, name.column) == (line, column - 1)).infer()
+            else:
+                found = script.infer(line, column - 1)
+            return set(map(_inferred, found))
         except Exception:
             _log.info("jedi failed on %s:%d", path, line, exc_info=True)
             return set()

@@ -54,7 +54,8 @@ def _follow(place: Place, event: Backward, escapes: dict[ast.AST, str]) -> Follo
     for node in pending:  # it grows as it goes
         has_weights |= node.owner is not None and not getattr(node.owner, "lost", None)
         if node.guess and (site := users_site(node.site)):
-            reason = escapes.get(node.site.node, f"it goes into a call of `{node.guess.name}`, which is not known")
+            callee = f"`{node.guess.name}`, which is not known" if node.guess.name else "something unknown"
+            reason = escapes.get(node.site.node, f"it goes into a call of {callee}")
             gaps.append(Lost(reason.replace("it goes into", "its graph goes through"), place_of(site), "escape"))
         if node.owner is None and node.site.frame not in models:
             models[node.site.frame] = _outermost_module(node.site)
