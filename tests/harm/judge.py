@@ -57,12 +57,6 @@ def judge(project, fix=safely_fixed):
                 return Verdict("harmed", f"{launch} worked, and now raises {actual}", fixed)
             outcome, actual = "partly repaired", run(fixed, launch, **reading)
         reason = repr(actual) if isinstance(actual, Exception) else difference(expected, actual)
-        if reason and not _ran_so_before(files, launch, actual):
+        if reason:
             return Verdict("harmed", f"{launch}: {reason}", fixed)
     return Verdict(outcome, fixed=fixed)
-
-
-def _ran_so_before(files, launch, actual):
-    """A launch that works may differ from its own reference: `x.addmm_(x, x)` reads what it has just written."""
-    before = run(files, launch)
-    return not isinstance(before, Exception) and not isinstance(actual, Exception) and not difference(before, actual)

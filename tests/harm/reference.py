@@ -62,7 +62,8 @@ class _Record(TorchFunctionMode):
             return args[0][:2], args[0][2:]
         writes = name in _AUGMENTED or (name.endswith("_") and not name.endswith("__") and name != "requires_grad_")
         if (writes or kwargs.get("inplace")) and args and isinstance(args[0], torch.Tensor):
-            # `a.addmm_(a, a)` reads what it has already overwritten, and gives nonsense with no error.
+            if name == "addmm_" and any(torch._C._is_alias_of(args[0], each) for each in args[1:]):
+                raise ValueError("a product that reads what it has already overwritten has no meaning")
             args = (args[0], *(each.clone() if each is args[0] else each for each in args[1:]))
             leaf = args[0] if args[0]._base is None else args[0]._base
             # What is being trained has to stay a leaf, so there the author left out `no_grad`.

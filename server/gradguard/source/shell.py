@@ -20,6 +20,7 @@ _EXPANSION = re.compile(
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _ARRAY = re.compile(r"^([ \t]*\w+)=\(([^()]*)\)", re.MULTILINE)
 _KEYWORDS = frozenset({"do", "then", "else", "{", "export", "local", "readonly", "time", "exec", "nohup"})
+_SPECIAL = frozenset("$`<\"'\\")
 UNKNOWN = "<unknown>"
 
 
@@ -87,6 +88,8 @@ def _expand(word: str, variables: dict[str, str]) -> list[str]:
             return variables[name]
         return f"<{name}>" if found["default"] is None else _EXPANSION.sub(value, found["default"])
 
+    if _SPECIAL.isdisjoint(word):
+        return word.split()
     # A quoted list still gives several words.
     word = word[1:-1] if re.fullmatch(r'"\$(@|\{@[^}]*\}|\{\w+\[@\]\})"', word) else word
     expanded = _EXPANSION.sub(value, word)
