@@ -118,3 +118,19 @@ def test_coverage_is_a_gate(least, code, project):
 def test_a_configuration_that_does_not_parse_is_named(project):
     project.write({"configs/base.yaml": "model:\n\tgated: false\n"})
     assert "`configs/base.yaml` is not valid YAML" in project.check("train.py").stderr
+
+
+@pytest.mark.parametrize(
+    ("package", "made"), [("timm", 'timm.create_model("resnet18")'), ("backbones", "backbones.nets.Small().cuda()")]
+)
+def test_coverage_says_which_package_to_install(package, made, folder):
+    script = f"""import torch, {package}
+model = {made}
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+model(torch.ones(2, 3)).sum().backward()
+optimizer.step()
+"""
+    folder.write({"train.py": script})
+    said = folder.run("coverage").stdout
+    assert f"`model`, from the package `{package}`, which is not installed" in said
+    assert f"help: install {package}," in said

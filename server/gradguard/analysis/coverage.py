@@ -8,6 +8,7 @@ from gradguard.analysis.outcomes import Outcome
 from gradguard.analysis.planning import Plan
 from gradguard.analysis.questions import launch_text, unreached
 from gradguard.analysis.results import Coverage
+from gradguard.source.missing import missing_package
 from gradguard.source.text import Place
 from gradguard.stories.backwards import Followed
 
@@ -36,7 +37,7 @@ def _coverage(plan: Plan, place: Place, seen: list[tuple[Outcome, Followed]]) ->
     gaps = [gap for _, followed in best for gap in followed.gaps]
     # A missing package or an unreadable file is the likeliest cause, and one that the user can mend.
     causes = [gap for gap in best[0][0].losses if gap.kind in ("lost", "limit")] if gaps else []
-    causes.sort(key=lambda gap: "install" not in gap.reason)
+    causes.sort(key=lambda gap: not missing_package(gap.reason))
     return Coverage(
         place,
         "followed" if whole else "partly",

@@ -197,6 +197,13 @@ class Outcomes:
             entry: kept for entry, kept in self.kept[path].items() if not entry.name or entry.name in names
         }
 
+    def shed(self) -> None:
+        """Those of definitions go with their file's tree, so that memory does not grow with a large library."""
+        for path in [path for path in self.kept if not (self.files.parsed(path) or path in self.files.open)]:
+            self.prune(path, set())
+            if not self.kept[path]:
+                del self.kept[path]
+
     def _is_current(self, outcome: Outcome) -> bool:
         files = self.files
         if outcome.layout != files.layout:

@@ -17,6 +17,7 @@ from gradguard.project.survey import lines_of
 from gradguard.rules.finding import Finding
 from gradguard.rules.story import Insight, Lost
 from gradguard.source.launch import command_text
+from gradguard.source.missing import missing_package
 from gradguard.source.text import Place
 
 Verdict = Literal["fails", "safe", "unknown", "no-write"]
@@ -166,7 +167,7 @@ def unreached(plan: Plan, place: Place) -> list[Lost]:
         reasons += filter(None, [outcome.stopped])
     for outcome in outcomes[:1]:
         missing = (gap for gap in outcome.losses if gap.kind in ("lost", "limit"))
-        reasons += sorted(missing, key=lambda gap: "install" not in gap.reason)[:2]
+        reasons += sorted(missing, key=lambda gap: not missing_package(gap.reason))[:2]
     return list(dict.fromkeys(reasons))
 
 

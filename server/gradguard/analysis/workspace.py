@@ -106,6 +106,7 @@ class Workspace:
             return Report(error=error)
         if path in self._files.open or self.remembers_reads:
             self._reads[path] = plan.searched.union(*(outcome.reads for outcome in plan.ran.values()))
+        self._outcomes.shed()
         return Report(self._findings(plan), tuple(it.run for it in plan.ran.values()), backwards=coverage(plan))
 
     @contextmanager

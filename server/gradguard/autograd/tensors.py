@@ -157,6 +157,7 @@ class Guess(NamedTuple):
 
     kind: Literal["network", "call", "may"]
     name: str
+    package: str = ""  # that it comes from, if that is not installed
 
 
 _NO_OPERANDS: Mapping[str, Operand] = {}

@@ -14,6 +14,7 @@ from gradguard.cli import CLEAN, COULD_NOT_RUN, FINDINGS, reasons, workers
 from gradguard.cli.project_flags import UsageError, add_project_flags, check_python, project_finder
 from gradguard.cli.projects import Project, absolute
 from gradguard.cli.terminal import complain, count, printable, short_path
+from gradguard.source.missing import missing_package
 from gradguard.source.settings import SettingsError
 from gradguard.source.text import SourceError
 
@@ -83,6 +84,8 @@ def _as_lines(workspace: Workspace, backward: Coverage) -> Iterator[str]:
     if more := backward.launches[_MOST_LAUNCHES:]:
         yield f"  and by {len(more)} more"
     yield from (reasons.as_line(workspace, reason, backward.place) for reason in backward.reasons)
+    if packages := sorted({missing_package(it.reason) for it in backward.reasons} - {""}):
+        yield f"  help: install {printable(', '.join(packages))}, or name the right environment with --python"
 
 
 def _percentage(text: str) -> float:

@@ -33,6 +33,7 @@ from gradguard.libraries.registry import HARMLESS, MODELLED, OVERLAID, STUBBED
 from gradguard.libraries.shelves import Shelf
 from gradguard.libraries.stub_modules import stub
 from gradguard.limits import LIMITS
+from gradguard.source.missing import not_installed
 
 # A pasted fragment leaves out its imports.
 _CONVENTIONAL = {"torch": TORCH, "nn": NN, "F": NN.members["functional"], "optim": OPTIM}
@@ -64,7 +65,7 @@ class Catalog:
             return overlaid(m, name, OVERLAID[name])
         if name in MODELLED or name in HARMLESS:
             return MODELLED.get(name) or Shelf(name)
-        unknown = m.unknown(f"the package `{name}`, which is not installed")
+        unknown = m.unknown(not_installed(name))
         unknown.label = name
         return unknown
 

@@ -12,6 +12,7 @@ from gradguard.interpreter.modules import Module, Namespace, module_at, named_un
 from gradguard.interpreter.values import Args, Lazy, Value
 from gradguard.libraries.invocation import invocation_of
 from gradguard.libraries.stub_modules import stub
+from gradguard.source.missing import not_installed
 
 
 class Overlay(NamedTuple):
@@ -54,7 +55,7 @@ def installed(m: Machine, package: str, *inner: str) -> Value:
     found = location and module_at(m, location)
     for name in inner:
         found = submodule(m, found.folder, name) if isinstance(found, Module) and found.folder else None
-    return found or named_unknown(m, "a module that was not found", package)
+    return found or named_unknown(m, "a module that was not found" if location else not_installed(package), package)
 
 
 def overlaid(m: Machine, package: str, overlay: Overlay) -> Value:

@@ -14,6 +14,7 @@ from gradguard.libraries.overlays import installed
 from gradguard.libraries.python.constants import text_of, to_value
 from gradguard.libraries.python.inspection import locate
 from gradguard.libraries.shelves import Shelf, foreign
+from gradguard.source.missing import not_installed
 
 SUPPORT = Shelf("_gradguard")
 SUPPORT.members.update(parse_settings=Native(parse_settings), construct=Native(construct), locate=Native(locate))
@@ -26,6 +27,14 @@ def _unknown(m: Machine, args: Args) -> Value:
     return named_unknown(
         m, text_of(args.get(1)) or "a part of a library that is not modelled", str(constant(args.get(0)))
     )
+
+
+@SUPPORT.function("unknown_in")
+def _unknown_in(m: Machine, args: Args) -> Value:
+    """`unknown_in(package, label, reason)`: a package that is not installed is the better reason."""
+    package, label, reason = (str(constant(value)) for value in args.positional)
+    is_there = m.loader.find(package, m.home.outline.source.path)
+    return named_unknown(m, reason if is_there else not_installed(package), label)
 
 
 @SUPPORT.function("arguments_of")

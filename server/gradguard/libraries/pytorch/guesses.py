@@ -38,6 +38,7 @@ from gradguard.libraries.pytorch.tensors import (
     tensors_in,
 )
 from gradguard.libraries.shelves import Foreign, foreign
+from gradguard.source.missing import call_from, missing_package
 
 # Lists, strings, arrays, loggers and distributions have these too.
 _NOT_TENSOR_ONLY = frozenset([
@@ -131,9 +132,8 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
     label, owner = callee.label, callee.owner
     sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]
     reason = f"a call of `{label}`, which is not known" if label else "a call of something unknown"
-    if callee.reason.endswith("not installed"):
-        package = callee.reason[callee.reason.rfind("the package") :]
-        reason = f"a call of {f'`{label}`' if label else 'something'}, from {package}"
+    if package := missing_package(callee.reason):
+        reason = call_from(package, label)
     elif not isinstance(callee, Input) and callee.site and not callee.reason.startswith("a call of"):
         reason += f": it is {callee.reason}"
     if sources:

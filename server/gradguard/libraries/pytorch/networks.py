@@ -20,6 +20,7 @@ from gradguard.libraries.pytorch.tensors import (
     parameter,
     tensors_in,
 )
+from gradguard.source.missing import missing_package
 
 _WEIGHTS = "<weights>"
 _ZEROES = "<zeroes gradients>"
@@ -121,7 +122,8 @@ def network_behind(m: Machine, callee: Unknown, given: list[Value]) -> Unknown |
 
 def call_network(m: Machine, network: Unknown, sources: Operand) -> Value:
     weights = weights_of(m, network)
-    made = guessed_result(m, Guess("network", network.label), [*sources, (TRUE, weights)])
+    guess = Guess("network", network.label, missing_package(network.reason))
+    made = guessed_result(m, guess, [*sources, (TRUE, weights)])
     if made.node is not None:
         tape_of(m).save(made.node, [(TRUE, weights)], TRUE, "weight")
     return Likely(f"a call of `{network.label}`, which is not known", m.here(), (made,))

@@ -27,7 +27,9 @@ def create_model(
     name = model_name.split(".")[0]
     make = _gradguard.defined_in("timm.models", name)
     make = (
-        _entrypoints.get(name) or make or _gradguard.unknown("create_model", "a model that timm was not seen to have")
+        _entrypoints.get(name)
+        or make
+        or _gradguard.unknown_in("timm", "create_model", "a model that timm was not seen to have")
     )
     # Loading weights changes no structure.
     return make(pretrained=False, **{key: value for key, value in kwargs.items() if value is not None})
