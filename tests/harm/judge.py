@@ -1,5 +1,6 @@
 """Applies the safe fixes to a project, and has PyTorch say whether any launch of it was harmed."""
 
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,8 @@ def judge(project, fix=safely_fixed):
     failure = run(files, first)
     if not isinstance(failure, Exception) or kind_of(failure) == UNRELATED:
         return Verdict("discarded")
-    for writable in (False, True):
+    # A writable leaf has no gradient to be trained by, so as few as possible are made so.
+    for writable in ((), *([number] for number in range(6)), range(sys.maxsize)):
         reading = {"as_meant": True, "writable_leaves": writable}
         if not isinstance(meant := run(files, first, **reading), Exception):
             break

@@ -39,7 +39,8 @@ class _Record(TorchFunctionMode):
         for value in [value for namespace in self.namespaces for value in namespace.values()]:
             held = value.parameters() if isinstance(value, torch.nn.Module) else [value]
             self.leaves |= {id(each): each for each in held if isinstance(each, torch.nn.Parameter)}
-        self.note(*(leaf.grad for leaf in self.leaves.values()))
+        # An overwritten graph gives zeros, and a dropped one nothing. A step that tells them apart shows below.
+        self.note(*(torch.zeros_like(it) if it.grad is None else it.grad for it in self.leaves.values()))
         self.note(*(leaf for leaf in self.leaves.values() if isinstance(leaf, torch.nn.Parameter)))
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
@@ -49,7 +50,7 @@ class _Record(TorchFunctionMode):
             self.note_leaves()
         elif kwargs.get("requires_grad") or (name == "requires_grad_" and result.requires_grad and result.is_leaf):
             self.leaves[id(result)] = result
-            if self.writable_leaves and not isinstance(result, torch.nn.Parameter):
+            if len(self.leaves) - 1 in self.writable_leaves and not isinstance(result, torch.nn.Parameter):
                 return result.clone()
         return result
 
@@ -74,8 +75,8 @@ class _Record(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def run(files, launch, *, as_meant=False, writable_leaves=False):
-    """What the launch showed, or the exception that ended it."""
+def run(files, launch, *, as_meant=False, writable_leaves=()):
+    """What the launch showed, or the exception that ended it. Leaves are numbered in the order they are made."""
     record, outside = _Record(as_meant, writable_leaves), types.ModuleType("outside")
     outside.kept = []
     outside.keep, outside.unfollowed = outside.kept.append, lambda tensor: tensor * 2
