@@ -202,3 +202,17 @@ def test_a_leaf_whose_grad_is_read_is_never_rebound(tmp_path):
 def test_flatten_parameters_leaves_the_loop(tmp_path):
     rule = RULES["rnn-reflatten"]
     assert offered(tmp_path, rule.faulty)[0][1] == rule.repaired
+
+
+def test_a_helper_that_writes_to_a_weight_and_to_an_activation_keeps_its_graph(tmp_path):
+    faulty = program("""
+        def double(tensor):
+            tensor *= 2
+
+        net = nn.Linear(4, 4)
+        double(net.weight)
+        hidden = net(torch.ones(4))
+        double(hidden)
+        hidden.sum().backward()
+        """)
+    assert "no_grad" not in fixed(tmp_path, faulty, unsafe=False)

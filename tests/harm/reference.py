@@ -46,6 +46,8 @@ class _Record(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), getattr(function, "__name__", "")
         result = self._meant(function, name, args, kwargs) if self.as_meant else function(*args, **kwargs)
+        if name in ("empty", "empty_like", "new_empty"):
+            result.data.zero_()  # whatever was in that memory would differ from run to run
         if name == "backward":
             self.note_leaves()
         elif kwargs.get("requires_grad") or (name == "requires_grad_" and result.requires_grad and result.is_leaf):

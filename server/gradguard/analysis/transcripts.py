@@ -59,6 +59,7 @@ class Transcript:
     written: dict[Line, frozenset[str | None]] = field(default_factory=dict)  # the dtypes of each line's targets
     lost_writes: frozenset[Line] = frozenset()  # to values that may be tensors
     leaf_writes: dict[Line, LeafUse] = field(default_factory=dict)
+    graph_writes: frozenset[Line] = frozenset()  # that are steps of a computation
     refused: frozenset[Line] = frozenset()  # the writes that PyTorch would not allow
     alternatives: tuple[tuple[str, ...], ...] = ()  # other arguments that the script would accept
     steps: int = 0
@@ -109,6 +110,7 @@ def _transcript(m: Tracing) -> Transcript:
         written=dict(written),
         lost_writes=frozenset(_line(site) for site, _ in run_of(m).lost_writes),
         leaf_writes=_leaf_uses(m),
+        graph_writes=frozenset(_line(write.action.site) for write in digest.graph_writes),
         refused=frozenset(_line(each.write.action.site) for each in tape.hazards if each.write and not each.backward),
         alternatives=tuple(alternative.arguments for alternative in invocation_of(m).alternatives),
         steps=m.steps,

@@ -37,6 +37,7 @@ class Digest:
         self.flows = Flows(position, self.identity)
         self.passes: list[BackwardPass] = []
         self.graphs: list[int] = []  # of each loss
+        self.graph_writes: list[Write] = []  # that are steps of a computation, and update no weight
         self._watched: list[Node] = []
 
     def of(self, operand: Operand) -> Content:
@@ -58,8 +59,11 @@ class Digest:
 
     def recorded(self, write: Write, node: Node | None) -> None:
         """Called for every write on the tape, before it changes the graph."""
-        if node is not None and write.tensor.base.leaf:
+        base = write.tensor.base
+        if node is not None and base.leaf:
             self.flows.leaf_written(write, node)
+        elif node is not None and node.when and not (base.has_grad or getattr(base, "is_parameter", False)):
+            self.graph_writes.append(write)
 
     def observe(self, operand: Operand) -> None:
         """The value leaves the tape: it is printed, returned or handed to unknown code."""

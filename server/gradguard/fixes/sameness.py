@@ -56,7 +56,7 @@ class Sameness:
         if not all(uses):
             return False  # an operation with no derivative, such as `gt_`, leaves no trace in the graph
         is_update = all(use and use.is_trained and not use.takes_in_graph for use in uses)
-        return old.graphs == new.graphs or (bool(uses) and is_update)
+        return old.graphs == new.graphs or (bool(uses) and is_update and self.edited.isdisjoint(old.graph_writes))
 
     def _keeps_effects(self, old: Transcript, new: Transcript) -> bool:
         """A function may stop writing to its argument only if every caller was seen not to mind."""
