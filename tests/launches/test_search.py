@@ -1,7 +1,11 @@
 """A check looks for the launch that makes a write fail."""
 
+from dataclasses import replace
+
 import pytest
+from gradguard.analysis import launching
 from gradguard.libraries.pytorch.run import tape_of
+from gradguard.limits import LIMITS
 
 from tests.analysis.support import program, project
 from tests.launches.support import interpret
@@ -135,3 +139,96 @@ def test_a_model_that_is_wrapped_on_some_paths_runs_once(tmp_path):
     """
     outcome = interpret(tmp_path, {"heads.py": HEADS, "main.py": program(script)})
     assert [saved.node.operation for saved in tape_of(outcome.m).saves].count("exp") == 1
+
+
+def test_a_flag_that_decides_what_a_helper_is_handed_is_tried(tmp_path, monkeypatch):
+    monkeypatch.setattr(launching, "LIMITS", replace(LIMITS, exploring_steps=0))  # as for a launch of real size
+    train = program("""
+        import argparse
+        from depth import scaled
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--raw", action="store_true")
+        args = parser.parse_args()
+
+        def step(model):
+            out = model(torch.randn(2, 4)).sigmoid()
+            if not args.raw:
+                out = out + 1
+            scaled(out).sum().backward()
+
+        step(nn.Linear(4, 4))
+    """)
+    files = {"train.py": train, "depth.py": program("def scaled(disparity):\n    return disparity.mul_(2)\n")}
+    assert found_launches(tmp_path, files, "depth.py") == ["train.py --raw"]
+
+
+def test_a_fault_in_one_class_of_a_registry_is_a_warning_though_its_key_is_unknown(tmp_path):
+    train = program("""
+        import heads, settings
+
+        model = {"positive": heads.Positive, "plain": heads.Plain}[settings.read().head]()
+        y = model(torch.randn(2, 4))
+        y[0] = 0
+        y.sum().backward()
+    """)
+    [finding] = project(tmp_path, {"heads.py": HEADS, "train.py": train}).check(tmp_path / "train.py").findings
+    assert finding.severity == "warning"
+    assert "the key is 'positive'" in finding.message
+
+
+def test_parts_that_a_constructor_stores_by_key_are_all_built(tmp_path):
+    train = program("""
+        class Stage(nn.Sequential):
+            def __init__(self):
+                super().__init__(*[nn.Sequential(LAYERS) for _ in range(3)])
+
+        class Decoder(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.stages = {}
+                for level in range(5):
+                    self.stages["up", level] = Stage()
+
+        Decoder().stages["up", 2](torch.ones(4)).sum().backward()
+    """).replace("LAYERS", "nn.Linear(4, 4), " * 60)
+    [backward] = project(tmp_path, {"train.py": train}).check(tmp_path / "train.py").backwards
+    assert backward.status == "followed"
+
+
+def test_a_launch_shows_that_a_call_which_might_be_a_network_is_none(tmp_path):
+    engine = program("""
+        def train(task, loader, twice):
+            optimizer = torch.optim.SGD(task.parameters(), 0.1)
+            for batch in loader:
+                batch = task.scaled(batch)
+                task(batch).sum().backward()
+                if twice:
+                    task(batch).mean().backward()
+                optimizer.step()
+    """)
+    train = program("""
+        import engine
+
+        class Task(nn.Linear):
+            def scaled(self, batch):
+                return batch / 255
+
+        engine.train(Task(4, 4), [torch.ones(4)], False)
+    """)
+    workspace, path = project(tmp_path, {"engine.py": engine, "train.py": train}), tmp_path / "engine.py"
+    assert [it.rule for it in workspace.check(path, callers=False).findings] == ["freed-graph"]
+    assert workspace.check(path).findings == ()
+
+
+def test_the_caller_that_excuses_a_helper_is_found_among_many_importers(tmp_path):
+    helper = program("""
+        def unit(model, x):
+            v = model(x)
+            v /= v.norm()
+            return v
+    """)
+    user = program("import utils\n@torch.no_grad()\ndef extract(model, x):\n    return utils.unit(model, x)\n")
+    files = {"utils.py": helper, **{f"a{number}.py": program("import utils\n") for number in range(4)}}
+    assert project(tmp_path, files).check(tmp_path / "utils.py").findings
+    assert not project(tmp_path, {**files, "user.py": user}).check(tmp_path / "utils.py").findings

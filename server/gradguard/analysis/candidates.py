@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,8 +50,9 @@ class Candidates:
         return found[: LIMITS.callers]
 
     def importers(self, survey: Survey, unit: Unit, most: int) -> list[Survey]:
-        paths = self.index.importers_of(survey.path, [unit.top.name], using=unit.top.name)[:most]
-        self.searched.update(paths)
+        importing = self.index.importers_of(survey.path, [unit.top.name], using=unit.top.name)
+        self.searched.update(importing)
+        paths = islice((path for path in importing if unit.top.name in self.files.text(path)), most)
         return list(filter(None, map(self.files.try_survey, paths)))
 
     def callers_of_imported_writers(self) -> list[Unit]:

@@ -18,6 +18,7 @@ from gradguard.libraries.invocation import Alternative
 from gradguard.libraries.python.process import is_placeholder
 from gradguard.limits import LIMITS
 from gradguard.project.scripts import Scripts
+from gradguard.source.text import Place
 from gradguard.stories.forks import Turn
 from gradguard.stories.lines import Line
 
@@ -89,10 +90,14 @@ class LaunchSearch:
         return self._tries[lead.hint], self._tries[lead.hint, lead.entry.path], lead.distance
 
     def explore(self, path: Path, is_exposed: bool) -> None:
-        """Change the options that shape a graph: one at a time while that is cheap, and then this file's together."""
+        """Change the options that shape a graph: one at a time while that is cheap, and then together.
+
+        The latter are this file's, and those of the functions that hand it a tensor which it writes to.
+        """
         self.vary(LIMITS.exploring_steps, path, lambda turn: turn.shapes_graph)
         for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains and is_exposed][:1]:
-            untried = {turn for turn, _ in self.untried() if turn.shapes_graph and turn.place.path == path}
+            callers = outcome.lines.handing.get(path, ())
+            untried = {turn for turn, _ in self.untried() if turn.shapes_graph and _is_in(turn, path, callers)}
             gone = self._leads.ways_gone()
             self._change_together(outcome, (it for it in outcome.turns if it in untried and it.place not in gone), 1)
 
@@ -161,6 +166,11 @@ class LaunchSearch:
 def _promise(entry: Entry) -> tuple[bool, bool]:
     """Lowest for a launch that trains, and has no blanks that its reader was to fill in."""
     return not priors.launches_training(entry.arguments), any(map(is_placeholder, entry.arguments))
+
+
+def _is_in(turn: Turn, path: Path, functions: Iterable[Place]) -> bool:
+    at = turn.place
+    return at.path == path or any(at.path == it.path and it.line <= at.line <= it.end_line for it in functions)
 
 
 def _alarms(outcome: Outcome) -> set[Line]:

@@ -21,7 +21,10 @@ def verdict(
         _with_launch(story, entry) if entry.arguments else _with_types(story, entry)
         for entry, outcome in ran.items()
         for story in outcome.stories
-        if entry.kind == "script" or not (_is_driven(story, drivers) or _is_excused(story, callers.get(entry, ())))
+        if entry.kind == "script"
+        or not (
+            _is_driven(story, drivers) or _is_misguessed(story, drivers) or _is_excused(story, callers.get(entry, ()))
+        )
     ]
 
 
@@ -48,9 +51,20 @@ def _is_driven(story: Story, drivers: Sequence[Outcome]) -> bool:
     )
 
 
+def _is_misguessed(story: Story, drivers: Sequence[Outcome]) -> bool:
+    """It takes a call to run a network, and the launches that followed that call saw it save nothing."""
+    for place in (it.place for it in story.assumptions if it.kind == "network" and it.place):
+        line = place.path, place.line
+        seen = [it for it in drivers if it.trains and line in it.lines.executed]
+        lost = {(gap.place.path, gap.place.line) for it in seen for gap in it.losses if gap.place}
+        if seen and line not in lost and not any(line in it.lines.saving for it in seen):
+            return True
+    return False
+
+
 def _is_excused(story: Story, callers: Sequence[Outcome]) -> bool:
     line = line_of(story)
-    shown = [it for it in callers if line in (it.lines.written if it.is_conclusive else it.lines.without_grad)]
+    shown = [it for it in callers if line in it.lines.without_grad or (it.is_conclusive and line in it.lines.written)]
     # A caller that saves it too, yet finds nothing, has more likely lost the way to its loss.
     agrees = any(line in caller.lines.contested or line in map(line_of, caller.stories) for caller in shown)
     return bool(shown) and (story.rule == "argument-write" or not agrees)

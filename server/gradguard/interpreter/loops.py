@@ -82,7 +82,9 @@ class _Effort:
         """Of a short loop: one of a row of like blocks, or of epochs, can stand for those in the middle."""
         if self.trains:
             return self.is_costly
-        return self.steps > self.m.idle_steps and _has_run_whole(self.m, self.node)
+        return (
+            self.steps > self.m.idle_steps and _has_run_whole(self.m, self.node) and not _names_parts(self.m, self.node)
+        )
 
     def has_shown_all(self) -> bool:
         """It only evaluates, or it is a later epoch that runs nothing that the earlier one did not."""
@@ -159,6 +161,15 @@ def _middle(m: Machine, effort: _Effort, length: int, breadth: int, is_short: bo
 def _has_run_whole(m: Machine, loop: ast.AST) -> bool:
     """No later item could take a branch that is new."""
     return not isinstance(loop, ast.stmt) or all(statement in m.executed for statement in nested_statements(loop))
+
+
+def _names_parts(m: Machine, loop: ast.AST) -> bool:
+    """A constructor stores each pass's part under a key, by which no other can be found."""
+    if not isinstance(loop, ast.stmt) or not m.frame.function or m.frame.function.name != "__init__":
+        return False
+    targets = (it for statement in nested_statements(loop) for it in getattr(statement, "targets", ()))
+    calls = m.frame.module.outline.vocabulary(loop).calls
+    return "setattr" in calls or any(isinstance(target, ast.Subscript) for target in targets)
 
 
 def _awaits_later_pass(m: Machine, loop: ast.AST) -> bool:

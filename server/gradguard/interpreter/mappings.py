@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from gradguard.interpreter.choices import Choice, choose, either_value, present_part
-from gradguard.interpreter.conditions import FALSE, TRUE, Cond
+from gradguard.interpreter.conditions import FALSE, TRUE, Cond, VariableKind
 from gradguard.interpreter.sequences import Sequence, entries_of, sequence
 from gradguard.interpreter.unknowns import Sample, Unknown
 from gradguard.interpreter.values import MISSING, Args, Const, Series, Value
@@ -147,5 +147,8 @@ class Mapping(Value):
         may_lack_some = self.is_shared and m.deferred and any(value.type_name == "type" for _, value in named)
         if not named or len(named) > LIMITS.options or self.rest or may_lack_some:
             return key.part(("of", self)).now(m) if not key.plain else m.unknown("a table read with an unknown key")
-        options = [(key.equals(m, name, "may", len(named)), value.now(m)) for name, value in named]
+        # Each class of a script's registry is there for some launch to choose.
+        is_choice = not m.home.lazy and all(value.now(m).type_name == "type" for _, value in named)
+        kind: VariableKind = "likely" if is_choice else "may"
+        options = [(key.equals(m, name, kind, len(named)), value.now(m)) for name, value in named]
         return choose(m, [option for option in options if option[1] is not MISSING] or [(TRUE, m.plain())]).now(m)

@@ -62,7 +62,7 @@ class Unknown(Value):
         key = ("==", value)
         if key not in self.facts:
             taken, count = self.facts.get("taken", FALSE), self.facts.get("count", 0)
-            own = TRUE if count + 1 == among else m.undecided(kind, f"the key is {value!r}" if kind == "may" else "")
+            own = TRUE if count + 1 == among else m.undecided(kind, f"the key is {value!r}" if kind != "branch" else "")
             self.facts[key] = m.logic.without(own, taken)
             self.facts["taken"], self.facts["count"] = m.logic.either(taken, own), count + 1
         return self.facts[key]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from gradguard.autograd.tensors import Write
-from gradguard.interpreter.frames import Site
+from gradguard.interpreter.frames import Frame, Site
 from gradguard.interpreter.machine import Machine
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import Batch, Input
+from gradguard.source.text import Place
 from gradguard.stories.spots import users_site
 
 Line = tuple[Path, int]
@@ -29,6 +31,8 @@ class Lines:
     escaped: set[Line] = field(default_factory=set)  # writes, with grad on, to what unknown code was handed
     on_graph: set[Line] = field(default_factory=set)  # writes, with grad on, to something that needs grad
     on_results: set[Line] = field(default_factory=set)  # writes, outside any module, to what a module returned
+    saving: set[Line] = field(default_factory=set)  # save a tensor, by themselves or in what they call
+    handing: dict[Path, set[Place]] = field(default_factory=dict)  # by file: who hands it a graph that it writes to
     without_grad: set[Line] = field(default_factory=set)
     lost: set[Line] = field(default_factory=set)  # writes to what is not known
     settled: set[Line] = field(default_factory=set)  # backwards, and writes whose consequences the run has seen
@@ -52,6 +56,7 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
         if module.outline.origin == "project":
             path = module.outline.source.path
             lines.executed.update((path, line) for line in _own_lines(statement))
+    lines.saving = set() if m.home.lazy else _lines_above(saved.node.site for saved in tape.saves)
     last_backward = max((event.time for event in tape.backwards if event.site), default=0)
     known: dict[int, list[Line]] = {}
     for write in tape.writes:
@@ -69,6 +74,8 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
             lines.lasting.update(at)
         if is_own and write.grad_enabled and write.tensor.base.needs:
             lines.on_graph.update(at)
+            for caller in _callers_since(write.action.site, origin.site.time) if at and not m.home.lazy else ():
+                lines.handing.setdefault(at[0][0], set()).add(caller)
         if write.grad_enabled and _is_in_forward(origin.site) and not _is_in_forward(write.action.site):
             lines.on_results.update(at)
         if write.grad_enabled and any(it.time < write.time for it in origin.memory.exposures[:1]):
@@ -87,8 +94,29 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
             lines.latent.update(
                 [line] if (isinstance(value, Input) or value.sources) and not _is_during_construction(site) else []
             )
+    lines.without_grad.update(filter(None, map(line_of, () if assumes_inference else run_of(m).lost_without_grad)))
     lines.settled.update(filter(None, (line_of(event.site) for event in tape.backwards if event.has_graph)))
     return lines
+
+
+def _lines_above(sites: Iterable[Site]) -> set[Line]:
+    found: dict[ast.AST, Frame] = {}
+    climbed: set[Frame] = set()
+    pending = list(sites)
+    for site in pending:  # it grows as it goes
+        found[site.node] = site.frame
+        if site.frame not in climbed and site.frame.called_from:
+            climbed.add(site.frame)
+            pending.append(site.frame.called_from)
+    return {(frame.module.outline.source.path, getattr(node, "lineno", 0)) for node, frame in found.items()}
+
+
+def _callers_since(site: Site, time: int) -> Iterator[Place]:
+    """The functions that called down to a helper after that time."""
+    while site.frame.started > time and (caller := site.frame.called_from) and not _is_in_forward(site):
+        if function := caller.frame.function:
+            yield caller.frame.module.outline.source.place(function.node)
+        site = caller
 
 
 def _is_in_set_up(site: Site) -> bool:

@@ -98,7 +98,7 @@ def recognise(m: Machine, value: Unknown, use: Value | str, stored: Value | None
     if by_tensor or holds_graph or (several and (is_likely(value) or value.sources)):
         return promote(m, value)
     if stored is not None:
-        run_of(m).lost_writes.append((m.here(), value))
+        run_of(m).note_lost_write(m.here(), value)
     return None
 
 

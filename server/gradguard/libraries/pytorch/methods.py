@@ -266,7 +266,7 @@ def _as_tensor(m: Machine, value: Value) -> Value:
 def update(m: Machine, operator: str, left: Value, right: Value) -> Value | None:
     if isinstance(left, Unknown) and not left.plain:
         if not is_likely(left) or right.type_name in ("list", "tuple", "str"):
-            run_of(m).lost_writes.append((m.here(), left))
+            run_of(m).note_lost_write(m.here(), left)
             return None
         left = promote(m, left)
     all_tensors = isinstance(left, Choice) and all(isinstance(option.now(m), TensorValue) for option in left.parts())

@@ -48,6 +48,7 @@ class TorchRun:
     networks: list[Unknown] = field(default_factory=list)
     optimizers: list[Unknown] = field(default_factory=list)  # those that were not seen being built
     lost_writes: list[tuple[Site, Unknown]] = field(default_factory=list)
+    lost_without_grad: list[Site] = field(default_factory=list)  # of those
     argument_calls: dict[object, str] = field(default_factory=dict)  # which unknown argument each node calls
     handed_out: dict[ast.AST, Gap] = field(default_factory=dict)  # functions that unknown code may call
     rnn_uses: dict[Value, Site] = field(default_factory=dict)
@@ -64,6 +65,11 @@ class TorchRun:
 
     def place(self, device: str | None, is_script: bool) -> None:
         self.device, self.is_script, self.tape.keeps_lineage = device, is_script, is_script
+
+    def note_lost_write(self, site: Site, target: Unknown) -> None:
+        self.lost_writes.append((site, target))
+        if not self.tape.grad_enabled:
+            self.lost_without_grad.append(site)
 
     def as_state(self, tensor: Tensor) -> None:
         """With no script in view, a caller may have moved or cast a module's parameters and buffers."""
