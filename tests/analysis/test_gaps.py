@@ -202,3 +202,17 @@ def test_a_write_is_not_safe_while_the_script_that_trains_it_is_lost(tmp_path):
     place = tmp_path / "model.py", line_of(model, "y += 1")
     assert project(tmp_path, {"model.py": model}).why(*place).verdict == "safe"
     assert project(tmp_path, {"train.py": script}).why(*place).verdict == "unknown"
+
+
+def test_a_line_whose_call_steps_is_not_said_to_hold_no_write(tmp_path):
+    text = program("""
+        def update(optimizer):
+            optimizer.step()
+
+        net = nn.Linear(4, 4)
+        net(torch.ones(4, requires_grad=True)).sum().backward()
+        sgd = torch.optim.SGD(net.parameters(), 0.1)
+        update(sgd)
+    """)
+    answer = project(tmp_path, {"main.py": text}).why(tmp_path / "main.py", line_of(text, "update(sgd)"))
+    assert (answer.verdict, [it.place.line for it in answer.reasons]) == ("unknown", [line_of(text, ".step()")])

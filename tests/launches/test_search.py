@@ -232,3 +232,21 @@ def test_the_caller_that_excuses_a_helper_is_found_among_many_importers(tmp_path
     files = {"utils.py": helper, **{f"a{number}.py": program("import utils\n") for number in range(4)}}
     assert project(tmp_path, files).check(tmp_path / "utils.py").findings
     assert not project(tmp_path, {**files, "user.py": user}).check(tmp_path / "utils.py").findings
+
+
+@pytest.mark.parametrize("default", [0, 1])
+def test_a_loop_that_an_option_counts_is_made_to_repeat(default, tmp_path):
+    train = program(f"""
+        import argparse
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--rounds", type=int, default={default})
+        args = parser.parse_args()
+        model, total = nn.Linear(4, 4), 0
+        model(torch.ones(4)).sum().backward()
+        for _ in range(args.rounds):
+            total = total + model(torch.ones(4)).exp().sum()
+            total.backward()
+    """)
+    [finding] = project(tmp_path, {"train.py": train}).check(tmp_path / "train.py").findings
+    assert (finding.rule, finding.severity, finding.launch) == ("freed-graph", "warning", "train.py --rounds <N>")

@@ -95,7 +95,9 @@ class LaunchSearch:
         The latter are this file's, and those of the functions that hand it a tensor which it writes to.
         """
         self.vary(LIMITS.exploring_steps, path, lambda turn: turn.shapes_graph)
-        for outcome in [outcome for outcome in self.outcomes.values() if outcome.trains and is_exposed][:1]:
+        # A network that is not known, such as a pretrained one, still has a training loop around it.
+        ran = sorted((it for it in self.outcomes.values() if it.ran_backward), key=lambda it: not it.trains)
+        for outcome in ran[:1] if is_exposed else ():
             callers = outcome.lines.handing.get(path, ())
             untried = {turn for turn, _ in self.untried() if turn.shapes_graph and _is_in(turn, path, callers)}
             gone = self._leads.ways_gone()

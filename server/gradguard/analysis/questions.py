@@ -97,15 +97,18 @@ class Question:
             # What the line computes may go into a graph that was lost on the way.
             reasons += (gap for outcome in outcomes for it in outcome.backwards for gap in it.gaps)
             reasons += filter(None, (outcome.stopped for outcome in outcomes))
+            deeper = (outcome.lines.leading_to.get(line) for outcome in outcomes for line in self.lines)
+            reasons += (Lost("what it calls writes here: ask about this line", it, "untried") for it in deeper if it)
         reasons += self._inferred() if self._may_matter() else []
         if reasons:
             return Answer("unknown", tuple(dict.fromkeys(reasons))[:_MOST_REASONS])
         return Answer("safe" if insight or backwards else "no-write")
 
     def _may_matter(self) -> bool:
-        """A call may hide a write."""
+        """A call may hide a write, and arithmetic may carry a graph over."""
         return any(
-            writes.may_write(statement) or any(isinstance(node, ast.Call) for node in writes.header_nodes(statement))
+            writes.may_write(statement)
+            or any(isinstance(node, ast.Call | ast.BinOp) for node in writes.header_nodes(statement))
             for statement in self.statements
         )
 

@@ -8,9 +8,10 @@ from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
 from gradguard.interpreter.conditions import FALSE, TRUE
-from gradguard.interpreter.frames import Pass
+from gradguard.interpreter.frames import Fork, Pass
 from gradguard.interpreter.outline import nested_statements
 from gradguard.interpreter.scopes import assign
+from gradguard.interpreter.unknowns import label_of
 from gradguard.interpreter.values import LONG, Series, Value
 from gradguard.limits import LIMITS
 
@@ -215,9 +216,14 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While, run: Callable[[C
 
 
 def execute_for(m: Machine, node: ast.For | ast.AsyncFor) -> None:
+    read = len(m.options_read)
     iterable = m.evaluate(node.iter)
     m.node = node.iter
     series = iterable.series(m)
+    if series.length <= 1 and label_of(node.iter) == "range" and (options := frozenset(m.options_read[read:])):
+        # Another launch could make the loop run, or run again: to accumulate gradients, say.
+        skipped, taken = ((), tuple(node.body)) if series.length else (tuple(node.body), ())
+        m.forks.append(Fork(m.here(), options, skipped, taken=taken))
 
     def run(body: Callable[[], None]) -> None:
         def visit(item: Value) -> None:

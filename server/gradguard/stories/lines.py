@@ -13,7 +13,7 @@ from gradguard.interpreter.machine import Machine
 from gradguard.libraries.pytorch.run import run_of, tape_of
 from gradguard.libraries.pytorch.tensors import Batch, Input
 from gradguard.source.text import Place
-from gradguard.stories.spots import users_site
+from gradguard.stories.spots import place_of, users_site
 
 Line = tuple[Path, int]
 
@@ -32,6 +32,7 @@ class Lines:
     on_graph: set[Line] = field(default_factory=set)  # writes, with grad on, to something that needs grad
     on_results: set[Line] = field(default_factory=set)  # writes, outside any module, to what a module returned
     saving: set[Line] = field(default_factory=set)  # save a tensor, by themselves or in what they call
+    leading_to: dict[Line, Place] = field(default_factory=dict)  # of a cautious run: a write in what the line calls
     handing: dict[Path, set[Place]] = field(default_factory=dict)  # by file: who hands it a graph that it writes to
     without_grad: set[Line] = field(default_factory=set)
     lost: set[Line] = field(default_factory=set)  # writes to what is not known
@@ -57,6 +58,7 @@ def record_lines(m: Machine, assumes_inference: bool, last_whole_backward: int) 
             path = module.outline.source.path
             lines.executed.update((path, line) for line in _own_lines(statement))
     lines.saving = set() if m.home.lazy else _lines_above(saved.node.site for saved in tape.saves)
+    lines.leading_to = _leading_to(tape.writes) if run_of(m).is_cautious else {}
     last_backward = max((event.time for event in tape.backwards if event.site), default=0)
     known: dict[int, list[Line]] = {}
     for write in tape.writes:
@@ -109,6 +111,18 @@ def _lines_above(sites: Iterable[Site]) -> set[Line]:
             climbed.add(site.frame)
             pending.append(site.frame.called_from)
     return {(frame.module.outline.source.path, getattr(node, "lineno", 0)) for node, frame in found.items()}
+
+
+def _leading_to(writes: Iterable[Write]) -> dict[Line, Place]:
+    found: dict[Line, Place] = {}
+    sites = (users_site(it.action.site) for it in writes if not _is_hidden(it) and it.tensor.origin().memory.saves)
+    for own in {site.frame: site for site in sites if site}.values():
+        caller = own.frame.called_from
+        while caller is not None:
+            if (line := line_of(caller)) and line not in found:
+                found[line] = place_of(own)
+            caller = caller.frame.called_from
+    return found
 
 
 def _callers_since(site: Site, time: int) -> Iterator[Place]:
