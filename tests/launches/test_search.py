@@ -250,3 +250,29 @@ def test_a_loop_that_an_option_counts_is_made_to_repeat(default, tmp_path):
     """)
     [finding] = project(tmp_path, {"train.py": train}).check(tmp_path / "train.py").findings
     assert (finding.rule, finding.severity, finding.launch) == ("freed-graph", "warning", "train.py --rounds <N>")
+
+
+def test_an_option_that_ends_the_launch_does_not_hide_those_changed_with_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(launching, "LIMITS", replace(LIMITS, exploring_steps=0))
+    train = program("""
+        import argparse
+
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--export", action="store_true")
+        parser.add_argument("--raw", action="store_true")
+        args = parser.parse_args()
+
+        def train(model):
+            out = model(torch.randn(2, 4)).sigmoid()
+            if not args.raw:
+                out = out + 1
+            out *= 2
+            out.sum().backward()
+
+        model = nn.Linear(4, 4)
+        if args.export:
+            traced = torch.jit.trace(model, torch.ones(4))
+        else:
+            train(model)
+    """)
+    assert found_launches(tmp_path, {"train.py": train}, "train.py") == ["train.py --raw"]
