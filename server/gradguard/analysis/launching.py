@@ -125,8 +125,8 @@ class LaunchSearch:
 
     def _change_together(self, base: Outcome, turns: Iterable[Turn], least: int = 2) -> None:
         """One launch tries many options. Only if it finds something are they tried singly, to name the one at fault."""
-        firsts = {turn.place: turn.alternatives[0] for turn in turns if turn.alternatives and not turn.would_leave}
-        changes = list({it.option: it for it in firsts.values()}.values())
+        firsts = (turn.alternatives[0] for turn in turns if turn.alternatives and not turn.would_leave)
+        changes = list({it.option: it for it in firsts}.values())
         known = {line for outcome in self.outcomes.values() for line in _alarms(outcome)}
         new: set[Line] = set()
         while len(changes) >= least and self._is_new(entry := reduce(varied, changes, base.entry)):
@@ -136,7 +136,9 @@ class LaunchSearch:
             if (new := _alarms(outcome) - known) or outcome.ran_backward:
                 break
             # One change kept it from training, and so hid the others: most likely the last that it came to.
-            last = next((firsts[turn.place].option for turn in reversed(outcome.turns) if turn.place in firsts), None)
+            changed = {it.option for it in changes}
+            tested = {turn.place: it.option for turn in base.turns for it in turn.alternatives if it.option in changed}
+            last = next((tested[turn.place] for turn in reversed(outcome.turns) if turn.place in tested), None)
             changes = [it for it in changes if it.option != last]
         for single in self._untried(varied(base.entry, it) for it in changes)[: LIMITS.launches]:
             if new:
