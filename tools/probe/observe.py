@@ -32,6 +32,7 @@ class SeenResult:
     alias: tuple[str, str] | None = None  # its sort, and the slot
     keeps_rank: bool = False
     inner_view: bool = False
+    column_major: bool | None = None  # None: this sample cannot tell
 
 
 @dataclass
@@ -128,7 +129,17 @@ def _describe(value: object, run: Run) -> SeenResult:
         alias=alias,
         keeps_rank=value.dim() == run.rank,
         inner_view=alias is None and value._is_view(),
+        column_major=None if alias else _is_column_major(value, run),
     )
+
+
+def _is_column_major(result: Tensor, run: Run) -> bool | None:
+    tensors = [result, *run.arguments.values()]
+    if any(it.layout != torch.strided or it.is_nested for it in tensors) or result.dim() < 2:
+        return None
+    if not all(it.is_contiguous() for it in tensors[1:]) or min(result.shape[-2:]) < 2 or not result.numel():
+        return None
+    return result.mT.is_contiguous()
 
 
 def _alias(result: Tensor, run: Run) -> tuple[str, str] | None:

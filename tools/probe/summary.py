@@ -135,6 +135,7 @@ def _merge_result(seen: list[SeenResult]) -> Result:
         alias_sure=not aliases or all(it.alias and it.alias[1] == alias[1] for it in seen),
         keeps_rank=all(it.keeps_rank for it in seen),
         inner_view=any(it.inner_view for it in seen),
+        column_major={it.column_major for it in seen} - {None} == {True},
     )
 
 

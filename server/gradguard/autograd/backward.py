@@ -45,6 +45,7 @@ class Walk:
         self.event = Backward(site, tape.tick(), retains, accumulates=accumulate)
         tape.backwards.append(self.event)
         self.wanted = None if inputs is None else {tensor.base.node for _, tensor in inputs}
+        self._asked = [tensor for _, tensor in inputs or ()]
         self.inputs = None if accumulate else inputs
         self.reach: dict[Node, Cond] = {}
         self.came_by: dict[Node, tuple[Node | None, Edge]] = {}
@@ -57,6 +58,10 @@ class Walk:
     def run(self, roots: Operand) -> None:
         self.event.roots = tuple((root, root.base.node) for _, root in roots)
         both = self.logic.both
+        if self.wanted and roots:
+            # A view that was taken after the loss was computed is no part of its graph.
+            last = max(max(root.born, node.time if node else 0) for root, node in self.event.roots)
+            self.wanted = {it.base.node for it in self._asked if it is it.base or it.born <= last}
         self.follow([Edge(both(cond, it.base.needs), it.base.node, it, None) for cond, it in roots if it.base.node])
         if self.tape.digest:
             self.tape.digest.backward(roots, self.leaves, self.restarted, self.inputs, self.event.time)

@@ -34,6 +34,7 @@ class Result:
     alias_sure: bool = True
     keeps_rank: bool = False  # as many dimensions as the largest tensor argument
     inner_view: bool = False  # fresh memory, yet a view of a temporary
+    column_major: bool = False  # fresh memory, laid out as its transpose, as LAPACK leaves it
 
 
 @dataclass(frozen=True)

@@ -227,6 +227,8 @@ def describe_result(made: Tensor, call: Call, result: Result) -> None:
         made.rank, made.sizes = rank_given(call.values["size"]), sizes_given(call.values["size"])
     elif made.operation in ("sum", "mean", "norm", "max", "min", "argmax") and len(call.values) == 1:
         made.rank = 0
+    if result.column_major:
+        made.layout = Layout.TRANSPOSED
     if made.operation.endswith("2d") and call.layer:
         made.rank = 4
     wanted = constant(call.values.get("memory_format"), "preserve_format")

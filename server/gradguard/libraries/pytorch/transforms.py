@@ -168,7 +168,11 @@ def vmap(m: Machine, settings: Args) -> Value:
 
     def viewed(m: Machine, tree: Value, change: int) -> Value:
         def view(tensor: TensorValue) -> Value:
-            made = tape_of(m).view(tensor, "vmap")
+            # A result is no view to PyTorch, so one that is made without gradients may be written later.
+            tape = tape_of(m)
+            made = (
+                tape.detach(tensor, "vmap", None) if change > 0 and not tape.grad_enabled else tape.view(tensor, "vmap")
+            )
             is_plain = len(settings.values()) == 1 and tensor.rank is not None
             made.rank = max((tensor.rank or 0) + change, 0) if is_plain else None
             return made
