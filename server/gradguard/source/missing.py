@@ -14,5 +14,8 @@ def missing_package(reason: str) -> str:
     return reason.removesuffix(_END).rpartition(_START)[2] if reason.endswith(_END) else ""
 
 
-def call_from(package: str, label: str) -> str:
-    return f"a call of {f'`{label}`' if label else 'something'}, from {not_installed(package)}"
+def unknown_call_of(label: str, package: str) -> str:
+    """`package` is the missing one that the callee comes from, or empty."""
+    if package:
+        return f"a call of {f'`{label}`' if label else 'something'}, from {not_installed(package)}"
+    return f"a call of `{label}`, which is not known" if label else "a call of something unknown"

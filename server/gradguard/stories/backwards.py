@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gradguard.autograd.tensors import Backward, Guess, Tensor
+from gradguard.autograd.tensors import Backward, Tensor
 from gradguard.interpreter.frames import Frame, Site
 from gradguard.interpreter.machine import Machine
 from gradguard.interpreter.unknowns import label_of
@@ -14,7 +14,7 @@ from gradguard.libraries.pytorch.run import tape_of
 from gradguard.libraries.pytorch.tensors import Batch
 from gradguard.project.writes import BACKWARDS
 from gradguard.rules.story import Lost
-from gradguard.source.missing import call_from
+from gradguard.source.missing import unknown_call_of
 from gradguard.source.text import Place
 from gradguard.stories.spots import describe_lost, place_of, users_site
 
@@ -55,7 +55,8 @@ def _follow(place: Place, event: Backward, escapes: dict[ast.AST, str]) -> Follo
     for node in pending:  # it grows as it goes
         has_weights |= node.owner is not None and not getattr(node.owner, "lost", None)
         if node.guess and (site := users_site(node.site)):
-            reason = escapes.get(node.site.node, f"it goes into {_call_of(node.guess)}")
+            call = unknown_call_of(node.guess.name, node.guess.package)
+            reason = escapes.get(node.site.node, f"it goes into {call}")
             gaps.append(Lost(reason.replace("it goes into", "its graph goes through"), place_of(site), "escape"))
         if node.owner is None and node.site.frame not in models:
             models[node.site.frame] = _outermost_module(node.site)
@@ -66,12 +67,6 @@ def _follow(place: Place, event: Backward, escapes: dict[ast.AST, str]) -> Follo
     if not has_weights and not gaps:
         gaps.append(Lost("no weight was seen to lead to this loss", place))
     return Followed(place, tuple(dict.fromkeys(filter(None, models.values()))), has_weights, tuple(dict.fromkeys(gaps)))
-
-
-def _call_of(guess: Guess) -> str:
-    if guess.package:
-        return call_from(guess.package, guess.name)
-    return f"a call of `{guess.name}`, which is not known" if guess.name else "a call of something unknown"
 
 
 def _lost(root: Tensor) -> Lost | None:

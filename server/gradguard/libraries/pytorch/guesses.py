@@ -38,7 +38,7 @@ from gradguard.libraries.pytorch.tensors import (
     tensors_in,
 )
 from gradguard.libraries.shelves import Foreign, foreign
-from gradguard.source.missing import call_from, missing_package
+from gradguard.source.missing import missing_package, unknown_call_of
 
 # Lists, strings, arrays, loggers and distributions have these too.
 _NOT_TENSOR_ONLY = frozenset([
@@ -131,10 +131,9 @@ def unknown_call(m: Machine, callee: Unknown, args: Args, resets: bool = True) -
     _note_argument_call(m, callee)
     label, owner = callee.label, callee.owner
     sources = [found for value in (*given, *callee.sources) for found in tensors_in(m, value)]
-    reason = f"a call of `{label}`, which is not known" if label else "a call of something unknown"
-    if package := missing_package(callee.reason):
-        reason = call_from(package, label)
-    elif not isinstance(callee, Input) and callee.site and not callee.reason.startswith("a call of"):
+    package = missing_package(callee.reason)
+    reason = unknown_call_of(label, package)
+    if not package and not isinstance(callee, Input) and callee.site and not callee.reason.startswith("a call of"):
         reason += f": it is {callee.reason}"
     if sources:
         tape_of(m).expose(m.gap("escape", f"it goes into {reason}"), sources)
